@@ -1,0 +1,1 @@
+"""Find quantum many-body scars in spin chains."""
