@@ -1,0 +1,182 @@
+"""One description of a network: a list of gates that read their angles from one vector.
+
+Qubit i is site i + 1, and the ancillas come last, starting in |0>. A state's score q is the probability
+that the output qubit reads 1. Gates use the standard Pauli matrices, with R_P(a) = exp(-i a P / 2):
+
+    u3(a, b, c) = Rz(c) Ry(b) Rz(a)
+    cu3         = u3 on the second qubit where the first is 1
+    w           = Rzz Ryy Rxx (u3 x u3)
+"""
+
+import json
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from pydantic import TypeAdapter, ValidationError
+
+from mpiscar.errors import InputError
+
+if TYPE_CHECKING:
+    from qiskit import QuantumCircuit
+
+FORMAT = "mpiscar-network"
+FORMAT_VERSION = 1
+MAX_QUBITS = 62
+
+# kind: (qubits, angles). Each is the QuantumCircuit method of that name.
+ELEMENTARY = {
+    **dict.fromkeys(("rx", "ry", "rz"), (1, 1)),
+    **dict.fromkeys(("rxx", "ryy", "rzz", "cry", "crz"), (2, 1)),
+    **dict.fromkeys(("cx", "cz"), (2, 0)),
+}
+_ZYZ = ("rz", "ry", "rz")
+# kind: its elementary gates in order of time, one angle each, with the positions of their qubits.
+COMPOSITE = {
+    "u3": [(kind, (0,)) for kind in _ZYZ],
+    "cu3": [(f"c{kind}", (0, 1)) for kind in _ZYZ],
+    "w": [(kind, (side,)) for side in (0, 1) for kind in _ZYZ] + [(k, (0, 1)) for k in ("rxx", "ryy", "rzz")],
+}
+SHAPES = ELEMENTARY | {"u3": (1, 3), "cu3": (2, 3), "w": (2, 9)}
+
+
+@dataclass(frozen=True)
+class Gate:
+    """`parameters` index the network's angles, so gates share an angle by naming the same index."""
+
+    kind: str
+    qubits: tuple[int, ...]
+    parameters: tuple[int, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.kind not in SHAPES:
+            raise InputError(f"unknown gate {self.kind!r}; the kinds are {', '.join(SHAPES)}")
+        qubits, angles = SHAPES[self.kind]
+        if not len(self.qubits) == len(set(self.qubits)) == qubits or len(self.parameters) != angles:
+            raise InputError(f"{self} needs {qubits} distinct qubits and {angles} parameters")
+
+    def elementary(self) -> Iterator["Gate"]:
+        if self.kind in ELEMENTARY:
+            yield self
+            return
+        for (kind, sides), parameter in zip(COMPOSITE[self.kind], self.parameters, strict=True):
+            yield Gate(kind, tuple(self.qubits[side] for side in sides), (parameter,))
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Network:
+    """A circuit on `sites` spins and `ancillas` more qubits. A state is marked if q > `threshold`.
+
+    A `sliding` network is placed on every window of `sites` neighbours, and q is the mean over the windows.
+    """
+
+    sites: int
+    ancillas: int = 0
+    output: int
+    sliding: bool = False
+    threshold: float = 0.5
+    gates: tuple[Gate, ...]
+    angles: tuple[float, ...]
+
+    def __post_init__(self) -> None:
+        if self.sites < 1 or self.ancillas < 0 or not 2 <= self.qubits <= MAX_QUBITS:
+            raise InputError(f"a network needs a site, and 2 to {MAX_QUBITS} qubits in all")
+        if not 0 <= self.output < self.qubits:
+            raise InputError(f"the output qubit {self.output} is not one of the {self.qubits} qubits")
+        if not 0 <= self.threshold <= 1 or not all(map(math.isfinite, self.angles)):
+            raise InputError("a network needs finite angles and a threshold between 0 and 1")
+        for gate in self.gates:
+            if not all(0 <= qubit < self.qubits for qubit in gate.qubits):
+                raise InputError(f"{gate} lies outside the {self.qubits} qubits")
+            if not all(0 <= index < len(self.angles) for index in gate.parameters):
+                raise InputError(f"{gate} reads past the {len(self.angles)} angles")
+
+    def __repr__(self) -> str:
+        return f"<Network: {self.kind}, {self.sites} sites, {self.qubits} qubits, {len(self.angles)} angles>"
+
+    @property
+    def qubits(self) -> int:
+        return self.sites + self.ancillas
+
+    @property
+    def kind(self) -> str:
+        """What the table's `classifier` column says."""
+        return "sliding" if self.sliding else "whole-chain"
+
+    def with_angles(self, angles: Iterable[float]) -> Self:
+        return replace(self, angles=tuple(map(float, angles)))
+
+    def to_qiskit(self) -> "QuantumCircuit":
+        """The circuit in standard gates, without measurements. `metadata["output_qubit"]` gives q."""
+        from qiskit import QuantumCircuit
+
+        circuit = QuantumCircuit(self.qubits, name="qcnn", metadata={"output_qubit": self.output})
+        for gate in self.gates:
+            for part in gate.elementary():
+                getattr(circuit, part.kind)(*(self.angles[index] for index in part.parameters), *part.qubits)
+        return circuit
+
+    def to_qasm(self) -> str:
+        """OpenQASM 3, ending with the measurement of the output qubit."""
+        from qiskit import ClassicalRegister, qasm3
+
+        circuit = self.to_qiskit()
+        circuit.add_register(ClassicalRegister(1, "scar"))
+        circuit.measure(self.output, 0)
+        return qasm3.dumps(circuit)
+
+    def to_json(self) -> str:
+        """Readable text, a gate to a line, that `from_json` turns back into an equal network."""
+        fields = {"format": FORMAT, "format_version": FORMAT_VERSION, **vars(self)}
+        texts = {name: json.dumps(value) for name, value in fields.items() if name != "gates"}
+        texts["gates"] = "[\n" + ",\n".join(f"    {json.dumps(vars(gate))}" for gate in self.gates) + "\n  ]"
+        return "{\n" + ",\n".join(f'  "{name}": {text}' for name, text in texts.items()) + "\n}\n"
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> Self:
+        try:
+            fields: Any = json.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"it is not JSON ({error})") from None
+        if not isinstance(fields, dict) or fields.pop("format", None) != FORMAT:
+            raise InputError(f'it lacks "format": "{FORMAT}"')
+        if (version := fields.pop("format_version", None)) != FORMAT_VERSION:
+            raise InputError(f"its format version is {version}, and this mpiscar reads {FORMAT_VERSION}")
+        if unknown := sorted(fields.keys() - cls.__dataclass_fields__):
+            raise InputError(f"it has the unknown key {unknown[0]!r}")
+        try:
+            return TypeAdapter(cls).validate_python(fields)
+        except ValidationError as error:
+            first = error.errors()[0]
+            place = ".".join(map(str, first["loc"]))
+            raise InputError(f"{place}: {first['msg']}" if place else first["msg"]) from None
+
+    @classmethod
+    def load(cls, path: str | Path) -> Self:
+        try:
+            return cls.from_json(Path(path).read_bytes())
+        except (OSError, InputError) as error:
+            raise InputError(f"cannot read the network {path}: {error}") from None
+
+
+class Builder:
+    """Collects gates, and numbers their angles."""
+
+    def __init__(self) -> None:
+        self._gates: list[Gate] = []
+        self._angles = 0
+
+    def add(self, kind: str, *places: tuple[int, ...], shared: bool = False) -> None:
+        """A gate on each tuple of qubits: all with the same new angles if `shared`, else each its own."""
+        count = SHAPES[kind][1]
+        for index, qubits in enumerate(places):
+            if index == 0 or not shared:
+                self._angles += count
+            self._gates.append(Gate(kind, qubits, tuple(range(self._angles - count, self._angles))))
+
+    def network(self, *, sites: int, ancillas: int = 0, output: int) -> Network:
+        """The untrained network, with every angle 0."""
+        gates, angles = tuple(self._gates), (0.0,) * self._angles
+        return Network(sites=sites, ancillas=ancillas, output=output, gates=gates, angles=angles)
