@@ -80,6 +80,18 @@ def splat(_: Any, value: Any, width: Any) -> Any:
     return vector(value, width), emit
 
 
+@intrinsic
+def times_i(_: Any, vector: Any) -> Any:
+    """Multiply by i, reading neighbouring lanes as the real and imaginary parts of complex numbers."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        picks = [lane + 1 + vector.width if lane % 2 == 0 else lane - 1 for lane in range(vector.width)]
+        mask = ir.VectorType(cgutils.int32_t, vector.width)(picks)
+        return builder.shuffle_vector(args[0], builder.fneg(args[0]), mask)
+
+    return vector(vector), emit
+
+
 def _define_arithmetic(symbol: Any, instruction: str) -> None:
     @intrinsic
     def apply(_: Any, left: Any, right: Any) -> Any:

@@ -1,0 +1,202 @@
+"""Single-precision SIMD kernels on a flat register.
+
+A register is a complex64 array, seen here as float32. Its fastest index runs over independent columns
+(states), so one vector holds the same amplitude of `LANES` columns and a gate is the same arithmetic in every
+lane. Sizes and strides count floats. A gate is a row (matrix, low stride, high stride) of a table.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mpiscar.jit import inline, kernel, load, splat, store, times_i
+
+LANES = 8
+WIDTH = 2 * LANES
+
+
+def allocate(size: int) -> NDArray[np.float32]:
+    """Uninitialised floats on a cache line's edge, so that no vector straddles two lines."""
+    raw = np.empty(size + WIDTH, np.float32)
+    start = -(raw.ctypes.data // raw.itemsize) % WIDTH
+    return raw[start : start + size]
+
+
+@inline
+def _splat_row(matrix: NDArray, i: int) -> Any:
+    m0, m1, m2, m3 = matrix[i, 0], matrix[i, 1], matrix[i, 2], matrix[i, 3]
+    real = splat(m0.real, WIDTH), splat(m1.real, WIDTH), splat(m2.real, WIDTH), splat(m3.real, WIDTH)
+    imag = splat(m0.imag, WIDTH), splat(m1.imag, WIDTH), splat(m2.imag, WIDTH), splat(m3.imag, WIDTH)
+    return real, imag
+
+
+@inline
+def _splat_matrix(matrix: NDArray) -> Any:
+    return _splat_row(matrix, 0), _splat_row(matrix, 1), _splat_row(matrix, 2), _splat_row(matrix, 3)
+
+
+@inline
+def _load_four(register: NDArray, at: int, low: int, high: int) -> Any:
+    """The four amplitudes that a gate mixes, and i times each."""
+    v0, v1 = load(register, at, WIDTH), load(register, at + low, WIDTH)
+    v2, v3 = load(register, at + high, WIDTH), load(register, at + high + low, WIDTH)
+    return (v0, v1, v2, v3), (times_i(v0), times_i(v1), times_i(v2), times_i(v3))
+
+
+@inline
+def _dot(row: Any, four: Any) -> Any:
+    (a, b), (v, w) = row, four
+    real_part = a[0] * v[0] + a[1] * v[1] + a[2] * v[2] + a[3] * v[3]
+    return real_part + b[0] * w[0] + b[1] * w[1] + b[2] * w[2] + b[3] * w[3]
+
+
+@inline
+def _store_product(register: NDArray, at: int, low: int, high: int, rows: Any, four: Any) -> None:
+    store(register, at, _dot(rows[0], four))
+    store(register, at + low, _dot(rows[1], four))
+    store(register, at + high, _dot(rows[2], four))
+    store(register, at + high + low, _dot(rows[3], four))
+
+
+@kernel
+def _apply(register: NDArray, matrix: NDArray, low: int, high: int) -> None:
+    rows = _splat_matrix(matrix)
+    for outer in range(0, len(register), 2 * high):
+        for middle in range(outer, outer + high, 2 * low):
+            for at in range(middle, middle + low, WIDTH):
+                _store_product(register, at, low, high, rows, _load_four(register, at, low, high))
+
+
+@kernel
+def _apply_narrow(amplitudes: NDArray, matrix: NDArray, low: int, high: int) -> None:
+    """For a stride below one vector: only the first gates on fewer than `LANES` columns have one."""
+    for outer in range(0, len(amplitudes), 2 * high):
+        for middle in range(outer, outer + high, 2 * low):
+            for at in range(middle, middle + low):
+                places = at, at + low, at + high, at + high + low
+                v0, v1 = amplitudes[places[0]], amplitudes[places[1]]
+                v2, v3 = amplitudes[places[2]], amplitudes[places[3]]
+                for i in range(4):
+                    mixed = matrix[i, 0] * v0 + matrix[i, 1] * v1 + matrix[i, 2] * v2 + matrix[i, 3] * v3
+                    amplitudes[places[i]] = mixed
+
+
+@kernel
+def apply_gates(register: NDArray, matrices: NDArray, gates: NDArray, piece: int) -> None:
+    """All gates on one piece of the register, while it is in the cache, and then on the next."""
+    for start in range(0, len(register), piece):
+        part = register[start : start + piece]
+        for g in range(len(gates)):
+            matrix, low, high = matrices[gates[g, 0]], gates[g, 1], gates[g, 2]
+            if low % WIDTH == 0:
+                _apply(part, matrix, low, high)
+            else:
+                _apply_narrow(part.view(np.complex64), matrix, low // 2, high // 2)
+
+
+@inline
+def _add_products(sums: Any, v: Any, w: Any) -> Any:
+    return sums[0] + v * w[0], sums[1] + v * w[1], sums[2] + v * w[2], sums[3] + v * w[3]
+
+
+@inline
+def _store_row(lanes: NDArray, at: int, real: Any, imag: Any) -> None:
+    for j in range(4):
+        store(lanes, at + 2 * j * WIDTH, real[j])
+        store(lanes, at + (2 * j + 1) * WIDTH, imag[j])
+
+
+@kernel
+def _environment(state: NDArray, adjoint: NDArray, low: int, high: int, lanes: NDArray) -> None:
+    """Two rows at a time: the sums of all four would spill out of the CPU's registers, and take twice as long."""
+    zero = splat(np.float32(0), WIDTH)
+    for half in range(2):
+        real0 = imag0 = real1 = imag1 = zero, zero, zero, zero
+        for outer in range(0, len(state), 2 * high):
+            for middle in range(outer, outer + high, 2 * low):
+                for at in range(middle, middle + low, WIDTH):
+                    bra, i_bra = _load_four(adjoint, at, low, high)
+                    ket0 = load(state, at + half * high, WIDTH)
+                    ket1 = load(state, at + half * high + low, WIDTH)
+                    real0, imag0 = _add_products(real0, ket0, bra), _add_products(imag0, ket0, i_bra)
+                    real1, imag1 = _add_products(real1, ket1, bra), _add_products(imag1, ket1, i_bra)
+        _store_row(lanes, 16 * half * WIDTH, real0, imag0)
+        _store_row(lanes, (16 * half + 8) * WIDTH, real1, imag1)
+
+
+@kernel
+def undo_gates(state: NDArray, adjoint: NDArray, inverses: NDArray, gates: NDArray, lanes: NDArray) -> None:
+    """Take both registers back through the gates, keeping each gate's |state><adjoint| from just after it.
+
+    `lanes[matrix]` receives it as [row, column, real or imaginary, lane], with the lanes still to be added up.
+    """
+    for g in range(len(gates) - 1, -1, -1):
+        matrix, low, high = gates[g, 0], gates[g, 1], gates[g, 2]
+        _environment(state, adjoint, low, high, lanes[matrix])
+        _apply(state, inverses[matrix], low, high)
+        _apply(adjoint, inverses[matrix], low, high)
+
+
+@inline
+def _copy(source: NDArray, start: int, target: NDArray, at: int, size: int) -> None:
+    if size % WIDTH == 0:
+        for offset in range(0, size, WIDTH):
+            store(target, at + offset, load(source, start + offset, WIDTH))
+    else:
+        for offset in range(size):
+            target[at + offset] = source[start + offset]
+
+
+@kernel
+def spread_rows(register: NDArray, destinations: NDArray, row: int) -> None:
+    """Move row i to row `destinations[i]`, which ascend, and zero the rows between. Works in place."""
+    end = len(register)
+    for i in range(len(destinations) - 1, -1, -1):
+        at = destinations[i] * row
+        register[at + row : end] = 0
+        if destinations[i] != i:
+            _copy(register, i * row, register, at, row)
+        end = at
+    register[:end] = 0
+
+
+@kernel
+def gather_rows(register: NDArray, sources: NDArray, row: int) -> None:
+    """The transpose of `spread_rows`."""
+    for i in range(len(sources)):
+        if sources[i] != i:
+            _copy(register, sources[i] * row, register, i * row, row)
+
+
+@kernel
+def take_branch(register: NDArray, stride: int, value: int, branch: NDArray) -> None:
+    """Copy the half of the register in which the qubit at `stride` has the given value."""
+    for at in range(0, len(register) // 2, stride):
+        _copy(register, 2 * at + value * stride, branch, at, stride)
+
+
+@kernel
+def fold_qubit(register: NDArray, stride: int, unit: int, folded: NDArray) -> None:
+    """Move the qubit at `stride` down to the stride `unit`, so that its two values become columns."""
+    source, target = register.view(np.complex64), folded.view(np.complex64)
+    stride, unit = stride // 2, unit // 2
+    for start in range(0, len(source), 2 * stride):
+        for offset in range(0, stride, unit):
+            for column in range(unit):
+                at = start + 2 * offset + column
+                target[at] = source[start + offset + column]
+                target[at + unit] = source[start + stride + offset + column]
+
+
+@kernel
+def add_weights(register: NDArray, stride: int, totals: NDArray) -> None:
+    """Add the squares of the floats in which the qubit at `stride` is 1 to `totals[index % WIDTH]`."""
+    for start in range(stride, len(register), 2 * stride):
+        if stride % WIDTH == 0:
+            for at in range(start, start + stride, WIDTH):
+                for lane in range(WIDTH):
+                    totals[lane] += np.float64(register[at + lane]) ** 2
+        else:
+            for at in range(start, start + stride):
+                totals[at % WIDTH] += np.float64(register[at]) ** 2
