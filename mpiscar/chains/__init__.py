@@ -1,0 +1,1 @@
+"""Spin chains: terms, sectors, symmetry blocks, matrices, the preset models and their exact scars."""

@@ -1,0 +1,85 @@
+"""The one builder of every matrix."""
+
+import numpy as np
+from scipy import sparse
+
+from mpiscar.chains.block import Block
+from mpiscar.chains.operator import Operator
+from mpiscar.chains.orbits import first_at_least, representative_of
+from mpiscar.jit import kernel
+
+_ROWS_AT_ONCE = 1 << 15
+
+
+def build_matrix(operator: Operator, block: Block, rows: range | None = None) -> sparse.csr_array:
+    """Some rows (by default all) of the real part of an operator that commutes with the block's symmetries.
+
+    Elements that leave the sector are dropped. Column indices are sorted.
+    """
+    rows = range(block.dimension) if rows is None else rows
+    monomials = sorted((flips, ones, c.real) for (flips, ones), c in operator.items() if c.real)
+    masks = np.array([monomial[:2] for monomial in monomials], np.int64).reshape(-1, 2)
+    flips, firsts = np.unique(masks[:, 0], return_index=True)
+    hops = (flips, np.append(firsts, len(masks)), masks[:, 1].copy(), np.array([m[2] for m in monomials], float))
+    n = block.sector.chain.n
+    basis = (n, *block.symmetry.elements(n), block.representatives, block.weights)
+
+    capacity = min(len(rows), _ROWS_AT_ONCE) * len(flips) * (1 + block.symmetry.paired)
+    lengths, columns, values = np.zeros(len(rows) + 1, np.int32), np.empty(capacity, np.int32), np.empty(capacity)
+    all_columns, all_values = [columns[:0]], [values[:0]]
+    for offset in range(0, len(rows), _ROWS_AT_ONCE):
+        part = lengths[1 + offset : 1 + offset + _ROWS_AT_ONCE]
+        count = _fill_rows(rows.start + offset, *hops, *basis, part, columns, values)
+        all_columns.append(columns[:count].copy())
+        all_values.append(values[:count].copy())
+    entries = (np.concatenate(all_values), np.concatenate(all_columns), lengths.cumsum(dtype=np.int32))
+    return sparse.csr_array(entries, shape=(len(rows), block.dimension))
+
+
+@kernel
+def _fill_rows(
+    first_row: int, flips: np.ndarray, starts: np.ndarray, ones: np.ndarray, coefficients: np.ndarray,
+    n: int, moves: np.ndarray, matrices: np.ndarray, representatives: np.ndarray, weights: np.ndarray,
+    lengths: np.ndarray, columns: np.ndarray, values: np.ndarray,
+) -> int:  # fmt: skip
+    """H_ba = sum_y <r_b|H|y> (D(g) w_b) . w_a / |w_b|^2, where g takes y to the representative r_a."""
+    count = 0
+    guesses, reached = np.zeros(len(flips), np.int64), np.zeros(len(flips), np.int64)
+    amplitudes = np.zeros(len(flips))
+    for offset in range(len(lengths)):
+        row, row_start = first_row + offset, count
+        x, w0, w1 = representatives[row], weights[row, 0], weights[row, 1]
+
+        active = 0  # without branches, since which hops apply is unpredictable
+        for hop in range(len(flips)):
+            amplitude, size = 0.0, 0.0
+            for m in range(starts[hop], starts[hop + 1]):
+                part = coefficients[m] * (x & ones[m] == ones[m])
+                amplitude, size = amplitude + part, size + abs(part)
+            reached[active], amplitudes[active] = hop, amplitude
+            active += abs(amplitude) > 1e-15 * size
+
+        for i in range(active):
+            hop, scale = reached[i], amplitudes[i] / (w0 * w0 + w1 * w1)
+            y, g = representative_of(x ^ flips[hop], n, moves)
+            v0 = scale * (matrices[g, 0, 0] * w0 + matrices[g, 0, 1] * w1)
+            v1 = scale * (matrices[g, 1, 0] * w0 + matrices[g, 1, 1] * w1)
+            column = first_at_least(representatives, y, guesses[hop])
+            while column < len(representatives) and representatives[column] == y:
+                value, place = v0 * weights[column, 0] + v1 * weights[column, 1], count
+                while place > row_start and columns[place - 1] > column:
+                    columns[place], values[place] = columns[place - 1], values[place - 1]
+                    place -= 1
+                columns[place], values[place] = column, value
+                count, column = count + 1, column + 1
+            guesses[hop] = column
+
+        kept = row_start  # merge repeated columns
+        for i in range(row_start, count):
+            if kept > row_start and columns[kept - 1] == columns[i]:
+                values[kept - 1] += values[i]
+            else:
+                columns[kept], values[kept] = columns[i], values[i]
+                kept += 1
+        count, lengths[offset] = kept, kept - row_start
+    return count

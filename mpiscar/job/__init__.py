@@ -1,0 +1,1 @@
+"""The job: every setting of a run, validated in full before any work."""
