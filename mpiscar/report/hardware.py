@@ -1,0 +1,164 @@
+"""Figs. 10 and 11: a campaign's success rate along training, and its extrapolations to zero noise."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FormatStrFormatter, MaxNLocator, NullFormatter
+
+from mpiscar.hardware.summary import Estimate, Fit, Outcome, Results, Row
+
+SCAR_COLOUR, PAULI_COLOUR = "#0072B2", "#D55E00"
+CONTROL_COLOURS = ("#009E73", "#CC79A7", "#E69F00", "#555555", "#56B4E9")
+CONTROL_MARKERS = "s^vDP"
+
+
+def figures(results: Results) -> dict[str, Figure]:
+    """Fig. 10, and a Fig. 11 for each choice of twirling, decoupling and readout correction, by file stem."""
+    if not results.outcomes:
+        return {}
+    drawn = {"fig10": training_figure(results, results.outcomes[0])}
+    for index, outcome in enumerate(results.outcomes):
+        suffix = "-" + outcome.label.lower().replace(", ", "-").replace(" ", "-") if index else ""
+        drawn[f"fig11{suffix}"] = mitigation_figure(results, outcome)
+    return drawn
+
+
+def training_figure(results: Results, outcome: Outcome) -> Figure:
+    figure = _figure(results, outcome, (8.5, 3.9))
+    training, drift = figure.subplots(1, 2, sharey=True, width_ratios=(3, 2))
+    rows = outcome.sweeps["checkpoint"]
+    steps = [row.level for row in rows]
+    for index, state in enumerate(outcome.p1):
+        style = _style(index)
+        _points(training, steps, rows, state, style)
+        training.plot(
+            steps, [results.noiseless[int(step)][state] for step in steps], "--", lw=0.9, c=style["color"]
+        )
+        drift.plot(outcome.groups, outcome.by_group[state], ls="-", lw=0.6, **style)
+    training.set(xlabel="training iteration", ylabel="success rate $P_1$", ylim=(-0.04, 1.04))
+    training.set_title("(a) along training", loc="left")
+    drift.set(xlabel="group")
+    drift.set_title("(b) trained network, group by group", loc="left")
+    drift.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    _legend(figure, outcome, Line2D([], [], ls="--", lw=0.9, color="black", label="without noise"))
+    return figure
+
+
+def mitigation_figure(results: Results, outcome: Outcome) -> Figure:
+    """The scar above and the controls below, each on its own scale."""
+    figure = _figure(results, outcome, (11, 6.2))
+    axes = figure.subplots(2, 3, sharex="col", height_ratios=(3, 2))
+    for index, state in enumerate(outcome.p1):
+        by_fidelity, by_folds, by_circuit_folds = axes[min(index, 1)]
+        style = _style(index)
+        _fidelity_panel(by_fidelity, outcome, state, style)
+        _fold_panel(by_folds, outcome, "fold", state, style)
+        _fold_panel(by_circuit_folds, outcome, "circuit_fold", state, style)
+
+    scar = next(iter(outcome.p1))
+    perfect, noiseless = outcome.perfect_input.get(scar), results.noiseless[max(results.noiseless)][scar]
+    panels = (
+        ("fidelity", "(a) input fidelity, power law", r"input fidelity $\mathcal{F}_\mathrm{in}$", perfect),
+        ("fold", "(b) folded preparation, linear", r"$r$ in $U(U^\dagger U)^r$", perfect),
+        ("circuit_fold", "(c) folded whole circuit, exponential", r"$r$ in $U(U^\dagger U)^r$", noiseless),
+    )
+    for (top, bottom), (name, title, xlabel, aim) in zip(axes.T, panels, strict=True):
+        top.set_title(f"{title}\n{_verdict(outcome.fits[name][scar])}", loc="left")
+        if aim is not None:
+            label = f"{'without noise' if name == 'circuit_fold' else 'perfect input'}: {aim:.3f}"
+            top.axhline(aim, color="black", ls=":", lw=1, label=label)
+        if top.get_legend_handles_labels()[0]:
+            top.legend(loc="lower right" if name == "fidelity" else "lower left", frameon=False)
+        bottom.set_xlabel(xlabel)
+    axes[0, 0].set_ylabel("$P_1$ of the scar")
+    axes[1, 0].set_ylabel("$P_1$ of the controls")
+    for axis in (axes[0, 0].yaxis, axes[1, 0].yaxis, axes[1, 0].xaxis):
+        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        axis.set_major_formatter(FormatStrFormatter("%g"))
+        axis.set_minor_formatter(NullFormatter())
+    _legend(
+        figure,
+        outcome,
+        Line2D([], [], ls="", marker="o", color="black", mfc="white", label="left out of the fit"),
+        Line2D([], [], ls="", marker="*", ms=10, color="black", label="extrapolated"),
+    )
+    return figure
+
+
+def _figure(results: Results, outcome: Outcome, size: tuple[float, float]) -> Figure:
+    figure = Figure(figsize=size, layout="constrained")
+    shots = f"{len(outcome.groups)} $\\times$ {results.shots:,} shots"
+    backend = results.label.replace("$", r"\$")
+    figure.suptitle(f"{backend}, $n$ = {results.n}, {shots}, {outcome.label}")
+    return figure
+
+
+def _style(index: int) -> dict:
+    if index == 0:
+        return {"color": SCAR_COLOUR, "marker": "o", "ms": 5}
+    turn = (index - 1) % len(CONTROL_COLOURS)
+    return {"color": CONTROL_COLOURS[turn], "marker": CONTROL_MARKERS[turn], "ms": 4}
+
+
+def _legend(figure: Figure, outcome: Outcome, *more: Line2D) -> None:
+    states = [
+        Line2D([], [], ls="", label=s if i else "scar $S_1$", **_style(i)) for i, s in enumerate(outcome.p1)
+    ]
+    figure.legend(handles=[*states, *more], loc="outside lower center", ncols=7, frameon=False)
+
+
+def _points(axes: Axes, x: Sequence[float], rows: Sequence[Row], state: str, style: dict) -> None:
+    p1 = [row.p1[state] for row in rows]
+    axes.errorbar(x, [p.value for p in p1], [np.nan_to_num(p.error) for p in p1], ls="", lw=1, **style)
+
+
+def _sweep(axes: Axes, rows: Sequence[Row], place: Callable[[Row], float], state: str, style: dict) -> None:
+    for fitted, face in ((True, style["color"]), (False, "white")):
+        chosen = [row for row in rows if row.fitted == fitted]
+        _points(axes, [place(row) for row in chosen], chosen, state, style | {"mfc": face})
+
+
+def _fit_line(axes: Axes, x: np.ndarray, y: np.ndarray, end: Estimate, colour: str) -> None:
+    axes.plot(x, y, lw=1, color=colour)
+    axes.errorbar(x[0], end.value, np.nan_to_num(end.error), marker="*", ms=10, lw=1, color=colour)
+
+
+def _fidelity(row: Row) -> float:
+    return row.input_fidelity.value if row.input_fidelity and row.input_fidelity.value > 0 else math.nan
+
+
+def _fidelity_panel(axes: Axes, outcome: Outcome, state: str, style: dict) -> None:
+    is_scar = style["color"] == SCAR_COLOUR
+    # A control near 0 has no logarithm, so only the scar's P1 gets that scale.
+    axes.set(xscale="log", yscale="log" if is_scar else "linear")
+    pauli_style = style | {"color": PAULI_COLOUR, "marker": "X", "ms": 6} if is_scar else style
+    for sweep, label, look in (("fold", "folding", style), ("pauli", "random Paulis", pauli_style)):
+        _sweep(axes, outcome.sweeps[sweep], _fidelity, state, look)
+        if is_scar and outcome.sweeps[sweep]:
+            axes.plot([], [], ls="", label=label, **look)
+    if fit := outcome.fits["fidelity"][state]:
+        used = [_fidelity(row) for sweep in ("fold", "pauli") for row in outcome.sweeps[sweep] if row.fitted]
+        x = np.geomspace(1, min(used))
+        _fit_line(axes, x, fit.zero_noise.value * x**fit.slope, fit.zero_noise, style["color"])
+
+
+def _fold_panel(axes: Axes, outcome: Outcome, sweep: str, state: str, style: dict) -> None:
+    rows = outcome.sweeps[sweep]
+    _sweep(axes, rows, lambda row: row.level, state, style)
+    levels = [row.level for row in rows]
+    axes.set_xticks([-0.5, *levels], ["$-1/2$", *(f"{level:g}" for level in levels)])
+    if fit := outcome.fits[sweep][state]:
+        r = np.linspace(-0.5, max(row.level for row in rows if row.fitted))
+        start, change = fit.zero_noise.value, fit.slope * (1 + 2 * r)
+        y = start + change if sweep == "fold" else 0.5 + (start - 0.5) * np.exp(change)
+        _fit_line(axes, r, y, fit.zero_noise, style["color"])
+
+
+def _verdict(fit: Fit | None) -> str:
+    if fit is None:
+        return "no fit: too few usable points"
+    return rf"$P_1 \to$ {fit.zero_noise}" + (", outside [0, 1]" if fit.unphysical else "")
