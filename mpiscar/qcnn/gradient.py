@@ -48,7 +48,7 @@ class Differentiator:
         for destinations, row, size, table in self._stages:
             kernels.spread_rows(self._state[:size], destinations, row)
             kernels.apply_gates(self._state[:size], self._matrices, table, size)
-        self._outputs = np.ascontiguousarray(amplitudes.reshape(self._split)[:, 1]).reshape(-1, self.columns)
+        self._outputs = amplitudes.reshape(self._split)[:, 1].copy().reshape(-1, self.columns)
         return self._outputs
 
     def backward(self, weights: NDArray) -> NDArray[np.float64]:

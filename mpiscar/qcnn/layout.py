@@ -12,10 +12,12 @@ def enhanced_qcnn(
 
     After `preprocessing` brick walls of unshared gates, each level has `convolutions` brick walls and then
     retires every second qubit, until two are left. With shared angles and no preprocessing, 12 sites and
-    one ancilla take 12 + 3 (9 convolutions + 3) angles.
+    one ancilla take 12 + 3 (9 convolutions + 3) angles. The ancillas stand at the right and left ends of the
+    line in turn, so a second one becomes the output.
     """
     builder = Builder()
-    active: Sequence[int] = range(sites + ancillas)
+    spare = range(sites, sites + ancillas)
+    active = [*spare[1::2], *range(sites), *spare[::2]]
     for _ in range(preprocessing):
         builder.add("w", *_brick_wall(active))
     while len(active) > 2:

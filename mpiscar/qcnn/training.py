@@ -6,8 +6,10 @@ With s_i the eigenvalues of the readout on the scar span and b the mean q of the
     mse:  b^2 + weight * mean_i max(target - s_i, 0)^2
 
 The first is a soft maximum of the shortfalls, so the worst superposition of scars counts and no basis of the span
-is special. The weight starts low and then rises: a network that first learns to reject almost everything ends
-with a lower loss than one that starts by accepting the scars.
+is special. At a fixed weight the loss stalls on steps near 1/4 and 1/8, where the network has learned a few
+yes/no checks and every further one first costs scars. So training starts by exploring: the weight is
+`exploring_weight` * b / s, which descends ln b - exploring_weight * ln s and rewards each halving of b alike.
+Then the weight rises to `scar_weight` and T falls, which wins the scars back.
 """
 
 from collections.abc import Iterable
@@ -22,7 +24,9 @@ from mpiscar.qcnn.gradient import Differentiator
 from mpiscar.qcnn.kernels import LANES
 from mpiscar.qcnn.network import Network
 
-_SOFTNESS = 0.02
+_SETTLING = (0.55, 0.8)  # the part of the run in which exploring gives way
+_SOFTNESS = (0.3, 0.02)  # T before and after that
+_LOW_ENOUGH = 0.02  # exploring gives up no more scars for a b below this
 _MOMENTUM, _MEMORY = 0.9, 0.99
 _EXACT_AMPLITUDES = 1 << 24  # beyond this a mixture's mean q is sampled
 _SAMPLES = 64
@@ -31,17 +35,31 @@ _SAMPLES = 64
 @dataclass(frozen=True, kw_only=True)
 class Schedule:
     steps: int = 1000
-    learning_rate: float = 0.04
+    learning_rate: float = 0.02
     initial_spread: float = 0.1
     scar_target: float = 1.0
-    scar_weight: tuple[float, float] = (0.4, 1.9)
+    scar_weight: float = 4.0
+    exploring_weight: float = 1.3
     loss: str = "mae"
 
     def rate(self, step: int) -> float:
-        return self.learning_rate * (1 + np.cos(np.pi * step / self.steps)) / 2
+        return self.learning_rate * min(1, (1 - step / self.steps) / 0.3)
 
-    def weight(self, step: int) -> float:
-        return float(np.interp(step / self.steps, (0.5, 0.8), self.scar_weight))
+    def settled(self, step: int) -> float:
+        """0 while exploring, and 1 at the end."""
+        return float(np.interp(step / self.steps, _SETTLING, (0, 1)))
+
+    def slopes(self, scar_q: NDArray, other_q: float, settled: float) -> tuple[NDArray, float]:
+        """The objective's derivatives by each s_i and by b, on a scale that stays put as the weight moves."""
+        shortfalls = self.scar_target - scar_q
+        if self.loss == "mse":
+            return -self.scar_weight**settled * np.maximum(shortfalls, 0) / len(scar_q), other_q
+        terms = np.exp(shortfalls / (_SOFTNESS[0] ** (1 - settled) * _SOFTNESS[1] ** settled))
+        worst = max(terms @ scar_q / terms.sum(), 1e-6)
+        other_q = max(other_q, _LOW_ENOUGH)
+        weight = (self.exploring_weight * other_q / worst) ** (1 - settled) * self.scar_weight**settled
+        met = self.scar_target < 1  # a target of 1 is never met, so its pull never fades
+        return -weight * terms / (met + terms.sum()) / (other_q + weight), 1 / (other_q + weight)
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,38 +110,27 @@ class Trainer:
         angles, mean, square = progress.angles, progress.mean_gradient, progress.mean_square
         for step in range(progress.step + 1, until + 1):
             rng = np.random.default_rng((*progress.seed, step))
-            gradient = self.objective(angles, rng, self.schedule.weight(step))[1]
+            gradient = self._gradient(angles, rng, self.schedule.settled(step))
             mean = _MOMENTUM * mean + (1 - _MOMENTUM) * gradient
             square = _MEMORY * square + (1 - _MEMORY) * gradient**2
             direction = mean / (1 - _MOMENTUM**step) / (np.sqrt(square / (1 - _MEMORY**step)) + 1e-8)
             angles = angles - self.schedule.rate(step - 1) * direction
         return Progress(progress.seed, max(until, progress.step), angles, mean, square)
 
-    def objective(self, angles: NDArray, rng: np.random.Generator, weight: float) -> tuple[float, NDArray]:
-        """The objective on one draw of the mixtures, and its gradient."""
+    def _gradient(self, angles: NDArray, rng: np.random.Generator, settled: float) -> NDArray[np.float64]:
         k, columns, examples = self._scars, self._differentiator.columns, self.examples
         scars = examples.scar_mixture.draw(rng, k) if examples.on_average else examples.span
         others = examples.other_mixture.draw(rng, columns - k)
         outputs = self._differentiator.forward(angles, np.hstack([scars, others]))
         readout = (outputs.conj().T @ outputs).astype(complex)
-        background = readout[k:, k:].trace().real
         if examples.on_average:
             levels, directions = np.array([readout[:k, :k].trace().real]), np.eye(k)
         else:
             levels, directions = np.linalg.eigh(readout[:k, :k])
-
-        shortfalls = self.schedule.scar_target - levels
-        if self.schedule.loss == "mse":
-            shortfalls = np.maximum(shortfalls, 0)
-            value = background**2 + weight * np.mean(shortfalls**2)
-            push, pulls = 2 * background, 2 * shortfalls / len(levels)
-        else:
-            terms = np.exp(shortfalls / _SOFTNESS)
-            value = background + weight * _SOFTNESS * np.log1p(terms.sum())
-            push, pulls = 1.0, terms / (1 + terms.sum())
-        slopes = push * np.eye(columns, dtype=complex)
-        slopes[:k, :k] = -weight * (directions * pulls) @ directions.conj().T
-        return float(value), self._differentiator.backward(slopes)
+        by_levels, by_other = self.schedule.slopes(levels, readout[k:, k:].trace().real, settled)
+        weights = by_other * np.eye(columns, dtype=complex)
+        weights[:k, :k] = (directions * by_levels) @ directions.conj().T
+        return self._differentiator.backward(weights)
 
     def result(self, progress: Progress) -> Trained:
         network, examples = self.network.with_angles(progress.angles), self.examples
