@@ -11,10 +11,10 @@ MAX_WINDOW = 12  # the sliding classifier's readout operator has 4^sites entries
 Probability = Annotated[float, Field(ge=0, le=1)]
 
 # What each preset means by a setting that the job leaves out.
-_COMMON = {"ancillas": 1, "preprocessing": 0, "convolutions": 2, "shared": True, "steps": 800, "restarts": 4}
+_COMMON = {"ancillas": 1, "preprocessing": 0, "convolutions": 2, "shared": True, "steps": 700, "restarts": 4}
 _UNSHARED = {"preprocessing": 4, "convolutions": 3, "shared": False}
 _PRESETS: dict[str, dict[str, Any]] = {
-    "paper": _COMMON | {"exploring_weight": 1.5},
+    "paper": _COMMON | {"exploring_weight": 1.5, "scar_weight": 1.0},
     "default": _COMMON | {"preprocessing": 2, "exploring_weight": 1.5},
     "deep": _COMMON | _UNSHARED | {"steps": 1000, "restarts": 6},
     "hardware": _COMMON | {"ancillas": 0, "convolutions": 1, "shared": False},
