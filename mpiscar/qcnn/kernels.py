@@ -59,8 +59,33 @@ def _store_product(register: NDArray, at: int, low: int, high: int, rows: Any, f
     store(register, at + high + low, _dot(rows[3], four))
 
 
+@inline
+def _is_controlled(matrix: NDArray) -> bool:
+    """Whether the unitary does nothing where its high qubit is 0, like a pooling gate."""
+    for i in range(2):
+        for j in range(4):
+            if matrix[i, j] != (i == j):
+                return False
+    return True
+
+
+@kernel
+def _apply_controlled(register: NDArray, matrix: NDArray, low: int, high: int) -> None:
+    (a, b), (c, d) = _splat_row(matrix, 2), _splat_row(matrix, 3)
+    for outer in range(high, len(register), 2 * high):
+        for middle in range(outer, outer + high, 2 * low):
+            for at in range(middle, middle + low, WIDTH):
+                v0, v1 = load(register, at, WIDTH), load(register, at + low, WIDTH)
+                w0, w1 = times_i(v0), times_i(v1)
+                store(register, at, a[2] * v0 + a[3] * v1 + b[2] * w0 + b[3] * w1)
+                store(register, at + low, c[2] * v0 + c[3] * v1 + d[2] * w0 + d[3] * w1)
+
+
 @kernel
 def _apply(register: NDArray, matrix: NDArray, low: int, high: int) -> None:
+    if _is_controlled(matrix):
+        _apply_controlled(register, matrix, low, high)
+        return
     rows = _splat_matrix(matrix)
     for outer in range(0, len(register), 2 * high):
         for middle in range(outer, outer + high, 2 * low):
@@ -187,16 +212,3 @@ def fold_qubit(register: NDArray, stride: int, unit: int, folded: NDArray) -> No
                 at = start + 2 * offset + column
                 target[at] = source[start + offset + column]
                 target[at + unit] = source[start + stride + offset + column]
-
-
-@kernel
-def add_weights(register: NDArray, stride: int, totals: NDArray) -> None:
-    """Add the squares of the floats in which the qubit at `stride` is 1 to `totals[index % WIDTH]`."""
-    for start in range(stride, len(register), 2 * stride):
-        if stride % WIDTH == 0:
-            for at in range(start, start + stride, WIDTH):
-                for lane in range(WIDTH):
-                    totals[lane] += np.float64(register[at + lane]) ** 2
-        else:
-            for at in range(start, start + stride):
-                totals[at % WIDTH] += np.float64(register[at]) ** 2

@@ -5,7 +5,7 @@ fill the SIMD lanes that a small batch leaves empty. The rest are walked depth f
 near the cache, and lets separate tasks take separate branches of one large state.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,7 @@ from mpiscar.qcnn import kernels
 from mpiscar.qcnn.fusion import fuse
 from mpiscar.qcnn.kernels import LANES, WIDTH
 from mpiscar.qcnn.network import Network
+from mpiscar.qcnn.readout import Readout, split_readout
 from mpiscar.qcnn.sweep import gate_table, sweep
 
 _CACHED_FLOATS = 1 << 17  # a register that fits the second-level cache is not worth cutting
@@ -47,8 +48,11 @@ class Simulation:
     def __init__(self, network: Network, configurations: NDArray[np.int64], columns: int) -> None:
         blocks = fuse(network)
         self.columns = columns
-        self._matrices = blocks.matrices(blocks.factors(network.angles)).astype(np.complex64)
+        matrices = blocks.matrices(blocks.factors(network.angles))
+        self._matrices = matrices.astype(np.complex64)
         self._order, stages = sweep(blocks.pairs, network.output, network.sites, configurations)
+        last_blocks, read, factor = split_readout(stages[-1].blocks, blocks.pairs, matrices, network.output)
+        stages[-1] = replace(stages[-1], blocks=last_blocks)
         self._steps: list[_Gates | _Retire] = []
         self._buffer_sizes = [0]  # one buffer before the first retirement, and one after each
         self.branchings = 0
@@ -76,7 +80,7 @@ class Simulation:
             self._steps.append(_Gates(stage.destinations, row, size, table, max(span, _PIECE_FLOATS)))
             self._buffer_sizes[-1] = size
             self.updates += (len(table) * size << self.branchings) // (2 * columns)
-        self._output_stride = unit << qubits.index(network.output)
+        self._readout = Readout.build(factor, [unit << qubits.index(qubit) for qubit in read], size)
 
     @property
     def bytes(self) -> int:
@@ -114,7 +118,7 @@ class Simulation:
                     kernels.take_branch(register, step.stride, value, buffers[1])
                     self._walk(index + 1, buffers[1:], choices[1:], totals)
                 return
-        kernels.add_weights(register, self._output_stride, totals)
+        self._readout.add_weights(register, totals)
 
 
 def plan(network: Network, configurations: NDArray[np.int64], states: int) -> Simulation:

@@ -54,4 +54,5 @@ def sweep(
 
 def gate_table(blocks: list[int], pairs: list[tuple[int, int]], qubits: list[int], unit: int) -> NDArray:
     """The kernels' rows for a register of `qubits`, lowest first, whose lowest stride is `unit`."""
-    return np.array([[block, *(unit << qubits.index(q) for q in pairs[block])] for block in blocks], np.int64)
+    rows = [[block, *(unit << qubits.index(q) for q in pairs[block])] for block in blocks]
+    return np.array(rows, np.int64).reshape(-1, 3)
