@@ -23,7 +23,7 @@ def kernel(function: Function) -> Function:
 
 def inline(function: Function) -> Function:
     """A small helper that LLVM pastes into the kernels that call it."""
-    return cast(Function, numba.njit(forceinline=True, error_model="numpy")(function))
+    return cast(Function, numba.njit(cache=True, forceinline=True, error_model="numpy")(function))
 
 
 class Vector(types.Type):

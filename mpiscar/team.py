@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from mpiscar.errors import MpiscarError
+
 T = TypeVar("T")
 
 
@@ -53,6 +55,18 @@ class Team:
     def barrier(self) -> None:
         if self.size > 1:
             self.comm.Barrier()
+
+    @contextmanager
+    def led(self) -> Iterator[None]:
+        """A step that rank 0 leads while the others wait. If it fails there, it fails on every rank."""
+        try:
+            yield
+        except (MpiscarError, OSError) as error:
+            if self.rank == 0:
+                self.share(error)
+            raise
+        if failure := self.share(None):
+            raise failure
 
     @contextmanager
     def split(self, groups: int) -> Iterator[tuple[int, "Team"]]:

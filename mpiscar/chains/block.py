@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from mpiscar.chains.orbits import fill_basis, fill_site_map
+from mpiscar.chains.orbits import fill_basis, fill_site_map, representative_of
 from mpiscar.chains.sector import Sector
 from mpiscar.chains.symmetry import Symmetry
 
@@ -25,12 +25,19 @@ class Block:
     weights: np.ndarray
 
     @classmethod
-    def build(cls, sector: Sector, symmetry: Symmetry | None = None) -> "Block":
-        """Without a symmetry the block is the whole sector, in the site basis."""
-        symmetry, configurations = symmetry or Symmetry(), sector.configurations()
-        representatives, weights = np.empty_like(configurations), np.empty((len(configurations), 2))
-        n = sector.chain.n
-        count = fill_basis(configurations, n, *symmetry.elements(n), representatives, weights)
+    def build(cls, sector: Sector, symmetry: Symmetry | None = None, *, orbit_of: int | None = None) -> "Block":
+        """Without a symmetry the block is the whole sector, in the site basis.
+
+        With `orbit_of`, it keeps only the states that contain that configuration.
+        """
+        symmetry, n = symmetry or Symmetry(), sector.chain.n
+        moves, matrices = symmetry.elements(n)
+        if orbit_of is None:
+            configurations = sector.configurations()
+        else:
+            configurations = np.array([representative_of(orbit_of, n, moves)[0]])
+        representatives, weights = np.empty(len(configurations) + 1, np.int64), np.empty((len(configurations) + 1, 2))
+        count = fill_basis(configurations, n, moves, matrices, representatives, weights)
         return cls(sector, symmetry, representatives[:count].copy(), weights[:count].copy())
 
     @property

@@ -27,6 +27,13 @@ def apply(operator: Operator, state: State) -> State:
     return unique[kept], sums[kept]
 
 
+def mean_value(operator: Operator, state: State) -> float:
+    support = (state[0][state[1] != 0], state[1][state[1] != 0])
+    image = apply(operator, support)
+    _, here, there = np.intersect1d(support[0], image[0], assume_unique=True, return_indices=True)
+    return float(support[1][here] @ image[1][there])
+
+
 def _in_sector(state: State, sector: Sector) -> np.ndarray:
     vector = np.zeros(sector.dimension)
     _, here, there = np.intersect1d(sector.configurations(), state[0], assume_unique=True, return_indices=True)

@@ -70,9 +70,7 @@ def difference(left: Operator, right: Operator) -> Operator:
     return collect([*left.items(), *((key, -c) for key, c in right.items())])
 
 
-def terms_at_fault(
-    terms: Sequence[Term], chain: Chain, defect: Callable[[Operator], dict[Key, complex]]
-) -> list[str]:
+def terms_at_fault(terms: Sequence[Term], chain: Chain, defect: Callable[[Operator], dict[Key, complex]]) -> list[str]:
     """Name the terms behind a linear `defect` of their sum. Faults that cancel between terms are none."""
     total = defect(expand(terms, chain))
     if not total:

@@ -190,3 +190,7 @@ def table_for(data: Mapping[str, Any]) -> type[ModelTable]:
         problem = f"there is no model '{name}'." if name else "name is missing."
         raise InputError(f"{problem} {suggestion(name, list(_TABLES))}")
     return _TABLES[name.strip().lower()]
+
+
+def model_table(data: Mapping[str, Any], *, source: str) -> ModelTable:
+    return validated(table_for(data), data, source=source)

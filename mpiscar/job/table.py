@@ -2,9 +2,18 @@
 
 from collections.abc import Mapping
 from difflib import get_close_matches
+from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
 
 from mpiscar.errors import InputError
 
@@ -26,6 +35,14 @@ Lower = Annotated[T, BeforeValidator(_lower)]
 
 OneOrMore = Annotated[tuple[T, ...], BeforeValidator(_listed)]
 """A list, or a single value that stands for a list of one."""
+
+
+def _beside_the_job(path: Path, info: ValidationInfo) -> Path:
+    return ((info.context or Path()) / path.expanduser()).resolve()
+
+
+JobPath = Annotated[Path, AfterValidator(_beside_the_job)]
+"""A path, made absolute. A relative one starts from the job file's folder."""
 
 
 def suggestion(word: str, known: list[str]) -> str:
@@ -66,12 +83,12 @@ class Table(BaseModel):
 TableType = TypeVar("TableType", bound=Table)
 
 
-def validated(table: type[TableType], data: Mapping[str, Any], *, source: str) -> TableType:
+def validated(table: type[TableType], data: Mapping[str, Any], *, source: str, folder: Path | None = None) -> TableType:
     """Check `data`, turning pydantic's report into one message that names each key at fault."""
     try:
-        return table.model_validate(data)
+        return table.model_validate(data, context=folder)
     except ValidationError as error:
-        problems = {}
+        problems: dict[str, str] = {}
         for problem in error.errors():
             # Pydantic puts the names of a union's members in the path; the first complaint is enough.
             path = [p for p in problem["loc"] if isinstance(p, int) or (p.isidentifier() and p not in _TYPE_NAMES)]

@@ -1,0 +1,47 @@
+"""The `mpiscar` command. Heavy libraries load inside the commands that use them."""
+
+import logging
+import os
+import sys
+from contextlib import redirect_stdout
+
+from mpiscar.cluster.launcher import launched_rank, launched_size, prepare_process
+
+# These share their work among all ranks. Under mpirun, rank 0 runs any other command alone.
+_COLLECTIVE = {"run", "diagonalize", "analyze", "train", "classify", "report", "plan", "verify"}
+
+
+def main() -> None:
+    prepare_process()
+    rank, collective = launched_rank(), bool(_COLLECTIVE.intersection(sys.argv[1:2]))
+    if rank and not collective:
+        return
+    from mpiscar.cli.commands import app
+    from mpiscar.cli.failures import report
+    from mpiscar.cluster.stopping import listen_for_stop
+
+    listen_for_stop()
+    _log_progress(rank)
+    try:
+        if collective and launched_size() > 1:
+            from mpiscar.cluster.mpi import failing_together, world
+
+            with failing_together(world(), report), redirect_stdout(None if rank else sys.stdout):
+                status = app(standalone_mode=False)
+        else:
+            status = app(standalone_mode=False)
+        sys.stdout.flush()
+    except BrokenPipeError:  # as in `mpiscar table RUN | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 0
+    except (Exception, KeyboardInterrupt) as error:
+        status = report(error, quiet=rank > 0)
+    sys.exit(status)
+
+
+def _log_progress(rank: int) -> None:
+    logger = logging.getLogger("mpiscar")
+    logger.addHandler(logging.StreamHandler())
+    logger.propagate = False
+    logger.setLevel(logging.ERROR if rank else logging.INFO)
+    logging.getLogger("mpiscar.every_rank").setLevel(logging.INFO)

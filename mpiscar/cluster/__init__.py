@@ -1,0 +1,1 @@
+"""Where the work runs: MPI, Dask and SLURM."""

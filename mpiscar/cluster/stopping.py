@@ -1,0 +1,19 @@
+"""Stopping on request (SIGUSR1) between units of work, with all that is finished saved."""
+
+import signal
+import threading
+
+from mpiscar.errors import Stopped
+from mpiscar.team import ALONE, Team
+
+_requested = threading.Event()
+
+
+def listen_for_stop() -> None:
+    signal.signal(signal.SIGUSR1, lambda *_: _requested.set())
+
+
+def check_stop(team: Team = ALONE) -> None:
+    """Collective: raises on every rank of the team if any of them got the signal."""
+    if any(team.gather(_requested.is_set())):
+        raise Stopped("Stopped on request, with the finished work saved. Run the same command to resume.")

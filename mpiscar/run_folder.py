@@ -1,0 +1,61 @@
+"""A finished, or partly finished, run as the Python API shows it."""
+
+import operator
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mpiscar.errors import InputError
+from mpiscar.store.store import Store
+from mpiscar.store.table import StoredStates
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from mpiscar.chains.block import Block
+    from mpiscar.job.model import ModelTable
+
+
+class Run:
+    """Read-only and lazy. It never starts MPI."""
+
+    def __init__(self, folder: str | Path) -> None:
+        self.store = Store(folder)
+        self.folder = self.store.folder
+        self._blocks: dict[tuple[int, str], Block] = {}
+
+    def __repr__(self) -> str:
+        model = self.store.job["model"]
+        return f"<Run of {model['name']}, n = {model['n']}, in {self.folder}>"
+
+    @cached_property
+    def model(self) -> "ModelTable":
+        from mpiscar.job.model import model_table
+
+        return model_table(self.store.job["model"], source=str(self.folder))
+
+    @cached_property
+    def stored(self) -> StoredStates:
+        return StoredStates.read(self.store)
+
+    def table(self) -> "pd.DataFrame":
+        """A row for each eigenstate, by ascending energy, with the columns of the stages that have run."""
+        import pandas as pd
+
+        return pd.DataFrame(self.stored.table())
+
+    def state(self, row: "int | pd.Series") -> tuple[np.ndarray, np.ndarray]:
+        """(configurations, amplitudes) of a row of the table, over its whole sector, in the site basis."""
+        rows, number = self.stored.rows, operator.index(getattr(row, "name", row))  # type: ignore[arg-type]
+        if not -len(rows) <= number < len(rows):
+            raise InputError(f"There is no row {number}: the table has {len(rows)}, numbered from 0.")
+        batch = self.stored.locate(rows[number])
+        key = batch.slice
+        if (key.sector, key.block) not in self._blocks:
+            if len(self._blocks) > 3:  # each holds a map as long as its sector
+                self._blocks.clear()
+            self._blocks[key.sector, key.block] = self.store.block(key, self.model.build().sector(key.sector))
+        block = self._blocks[key.sector, key.block]
+        return block.sector.configurations().copy(), block.to_sites(self.store.amplitudes(batch)[:, 0])

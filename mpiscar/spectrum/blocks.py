@@ -1,0 +1,40 @@
+"""From a model to the eigenproblems of its blocks, and which blocks are copies of others."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+from mpiscar.chains.block import Block
+from mpiscar.chains.matrix import build_matrix
+from mpiscar.chains.model import Model
+from mpiscar.chains.sector import Sector
+from mpiscar.chains.symmetry import Symmetry, chiral_partner, chiral_sites, find_symmetries
+from mpiscar.spectrum.problem import Problem
+from mpiscar.team import ALONE, Team
+
+
+def block_labels(
+    model: Model, sector: Sector, *, symmetric: bool = True, wanted: Sequence[Mapping[str, int]] = ()
+) -> list[Symmetry]:
+    return find_symmetries(model, sector, wanted) if symmetric else [Symmetry()]
+
+
+def twin(symmetry: Symmetry) -> Symmetry:
+    """The block of even parity, where the two parities of a pair of momenta have the same matrix."""
+    if not symmetry.component:
+        return symmetry
+    return replace(symmetry, reflection=1) if symmetry.reflection else replace(symmetry, reflection_flip=1)
+
+
+def mirror(model: Model, sector: Sector, symmetry: Symmetry) -> Symmetry | None:
+    """The block that holds this one's levels with the opposite sign. It may be this one."""
+    mask = chiral_sites(model)
+    return None if mask is None else chiral_partner(symmetry, sector, mask)
+
+
+def block_problem(
+    model: Model, block: Block, team: Team = ALONE, check_stop: Callable[[], None] = lambda: None
+) -> Problem:
+    rows, signs = team.rows(block.dimension), None
+    if mirror(model, block.sector, block.symmetry) == block.symmetry:
+        signs = block.signs(chiral_sites(model) or 0)[rows.start : rows.stop]
+    return Problem(build_matrix(model.operator, block, rows), team, signs, check_stop)

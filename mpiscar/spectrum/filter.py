@@ -1,0 +1,119 @@
+"""A Chebyshev filter: the solver for blocks whose factor would not fit, or would take longer."""
+
+import numpy as np
+
+from mpiscar.spectrum.lanczos import block_lanczos
+from mpiscar.spectrum.levels import Extent
+from mpiscar.spectrum.problem import Eigenpairs, Problem
+from mpiscar.spectrum.product import LANES, Product
+
+# The degree times the slice's half-width in arccos(x). Higher needs fewer vectors but more products;
+# the total time is flat from 0.6 to 1.2.
+_SHARPNESS = 1.0
+_FEWEST_LEVELS = 24
+
+
+def filter_degree(low: float, high: float, extent: Extent) -> int:
+    angles = _angles(low, high, extent)
+    return max(2, int(2 * _SHARPNESS / max(angles[0] - angles[1], 1e-9)))
+
+
+def widened(low: float, high: float, expected: int) -> tuple[float, float, int]:
+    """A slice of few levels would need a very high degree, so the filter covers a wider one."""
+    levels = max(expected, _FEWEST_LEVELS)
+    margin = (high - low) / 2 * (levels / max(expected, 1) - 1)
+    return low - margin, high + margin, levels
+
+
+def uses_sublattices(low: float, high: float, extent: Extent) -> bool:
+    """Whether a slice of a chiral block is far enough from E = 0 to be filtered by an even polynomial."""
+    return low * high > 0 and min(abs(low), abs(high)) > max(2 * (high - low), 0.005 * extent.width)
+
+
+def _angles(low: float, high: float, extent: Extent) -> np.ndarray:
+    bottom, top = extent.enclosure
+    return np.arccos(np.clip((2 * np.array([low, high]) - bottom - top) / (top - bottom), -1, 1))
+
+
+class ChebyshevFilter:
+    """p(H) = sum_k c_k T_k(x), a truncated delta function on the slice, with x the spectrum scaled to [-1, 1].
+
+    Where H only links two sublattices, an even p keeps vectors on one of them. That halves both the work of
+    each product and the length of the Krylov vectors.
+    """
+
+    block_width = LANES
+
+    def __init__(self, problem: Problem, low: float, high: float, extent: Extent) -> None:
+        self.problem, self._sign = problem, np.sign(low)
+        self._halved = problem.signs is not None and uses_sublattices(low, high, extent)
+        if problem.signs is not None and self._halved:
+            extent = Extent(-extent.radius, extent.radius)
+            self.rows, others = np.flatnonzero(problem.signs > 0), np.flatnonzero(problem.signs < 0)
+            self._products = [Product(problem.matrix, problem.team, rows) for rows in (self.rows, others)]
+        else:
+            self.rows, self._products = np.arange(len(problem.rows)), [problem.product] * 2
+        bottom, top = extent.enclosure
+        self._centre, self._scale = (bottom + top) / 2, 2 / (top - bottom)
+        self._leverage = extent.width / 4 * (extent.width / 8 / min(abs(low), abs(high)) if self._halved else 1)
+
+        angles, degree = _angles(low, high, extent), filter_degree(low, high, extent)
+        orders = np.arange(degree + 1)
+        coefficients = np.cos(orders * angles.mean())
+        coefficients[0] /= 2
+        if self._halved:
+            coefficients[1::2] = 0
+        on_slice = np.cos(np.outer(np.linspace(*angles, 33), orders)) @ coefficients
+        if on_slice.min() < 0.2 * on_slice.max():  # a slice so wide that no peak covers it: take all levels
+            coefficients, on_slice = np.array([2.0, 1.0]), np.ones(1)
+        self._coefficients = coefficients / (0.999 * on_slice.min())
+
+        halo = max(product.halo for product in self._products)
+        self._input, even = (self._products[0].vectors(halo) for _ in range(2))
+        self._work = (even, even if self._halved else self._products[0].vectors(halo))
+
+    def apply(self, columns: np.ndarray) -> np.ndarray:
+        """Clenshaw's recurrence, b_k = 2 x b_(k+1) - b_(k+2) + c_k v, in two arrays that take turns."""
+        result, work = np.empty_like(columns), self._work
+        for first in range(0, columns.shape[1], LANES):
+            part = columns[:, first : first + LANES]
+            self._input[self.rows, : part.shape[1]] = part
+            work[0][:], work[1][:] = 0, 0
+            for k in range(len(self._coefficients) - 1, -1, -1):
+                source, target, weight = work[1 - k % 2], work[k % 2], self._coefficients[k]
+                scale, extra = self._scale * (2 if k else 1), self._input if weight else target
+                self._products[k % 2].step(source, target, scale, self._centre, extra, weight)
+            result[:, first : first + LANES] = work[0][self.rows, : part.shape[1]]
+        return result
+
+    def prominence(self, values: np.ndarray) -> np.ndarray:
+        return values
+
+    def error(self, values: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+        return residuals / values * self._leverage
+
+    def lift(self, columns: np.ndarray) -> np.ndarray:
+        """On sublattices, an eigenvector u of H^2 gives the eigenvector u +- H u / |E| of H."""
+        if not self._halved:
+            return columns
+        whole = np.zeros((len(self.problem.rows), columns.shape[1]))
+        whole[self.rows] = columns
+        images, team = self.problem.product @ whole, self.problem.team
+        squares, axes = team.share(np.linalg.eigh(team.inner(images, images)))
+        whole += images @ (self._sign * axes / np.sqrt(squares) @ axes.T)
+        return whole
+
+
+class FilterSolver:
+    proves_count = False
+
+    def __init__(self, problem: Problem, extent: Extent) -> None:
+        self.problem, self.extent = problem, extent
+
+    def solve(self, low: float, high: float, expected: int) -> Eigenpairs:
+        wide_low, wide_high, levels = widened(low, high, expected)
+        transform = ChebyshevFilter(self.problem, wide_low, wide_high, self.extent)
+        return block_lanczos(self.problem, transform, low, high, self.extent, levels=levels, proved=False)
+
+    def close(self) -> None:
+        """Nothing outlives a slice."""

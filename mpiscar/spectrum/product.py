@@ -1,0 +1,74 @@
+"""A sparse matrix times eight vectors at once, with its rows spread over a team."""
+
+import numpy as np
+from scipy import sparse
+
+from mpiscar.jit import kernel, load, splat, store
+from mpiscar.team import Team
+
+LANES = 8  # one cache line per row, so a scattered read wastes nothing
+
+
+class Product:
+    """Some of this rank's rows, laid out for `step`.
+
+    A vector array holds this rank's entries, then a halo: the entries of other ranks that these rows read.
+    """
+
+    def __init__(self, matrix: sparse.csr_array, team: Team, rows: np.ndarray | None = None) -> None:
+        self.team, self.owned = team, matrix.shape[0]
+        part, rows = (matrix, np.arange(self.owned)) if rows is None else (matrix[rows], rows)
+        columns, self.halo = part.indices, 0
+        if team.size > 1:
+            starts = team.row_starts(matrix.shape[1])
+            foreign = (columns < starts[team.rank]) | (columns >= starts[team.rank + 1])
+            needed, place = np.unique(columns[foreign], return_inverse=True)
+            columns = columns - starts[team.rank]
+            columns[foreign] = self.owned + place
+            requests = np.split(needed, np.searchsorted(needed, starts[1:-1]))
+            asked = team.comm.alltoall(requests)
+            self.halo, self._sent = len(needed), np.concatenate(asked) - starts[team.rank]
+            self._outbox = np.empty((len(self._sent), LANES))
+            self._send_counts, self._receive_counts = ([LANES * len(r) for r in rs] for rs in (asked, requests))
+        self._matrix = (*(np.asarray(a, np.int32).view(np.uint32) for a in (rows, part.indptr, columns)), part.data)
+
+    def vectors(self, halo: int = 0) -> np.ndarray:
+        """Zeros, aligned to cache lines, with room for this product's halo or a larger one."""
+        size = (self.owned + max(self.halo, halo)) * LANES
+        raw = np.zeros(size + LANES)
+        offset = -raw.ctypes.data % 64 // 8
+        return raw[offset : offset + size].reshape(-1, LANES)
+
+    def step(
+        self, source: np.ndarray, target: np.ndarray, scale: float, shift: float, extra: np.ndarray, weight: float
+    ) -> None:
+        """target <- scale (H - shift) source + weight extra - target, on these rows: one Chebyshev step."""
+        if self.team.size > 1:
+            np.take(source, self._sent, axis=0, out=self._outbox, mode="clip")
+            inbox = source[self.owned : self.owned + self.halo]
+            self.team.comm.Alltoallv((self._outbox, self._send_counts), (inbox, self._receive_counts))
+        _step(*self._matrix, source, target, scale, shift, extra, weight)
+
+    def __matmul__(self, columns: np.ndarray) -> np.ndarray:
+        result = np.empty_like(columns)
+        source, target = self.vectors(), self.vectors()
+        for first in range(0, columns.shape[1], LANES):
+            part = columns[:, first : first + LANES]
+            source[: self.owned, : part.shape[1]], target[:] = part, 0
+            self.step(source, target, 1.0, 0.0, source, 0.0)
+            result[:, first : first + LANES] = target[: self.owned, : part.shape[1]]
+        return result
+
+
+@kernel
+def _step(
+    rows: np.ndarray, starts: np.ndarray, columns: np.ndarray, values: np.ndarray,
+    source: np.ndarray, target: np.ndarray, scale: float, shift: float, extra: np.ndarray, weight: float,
+) -> None:  # fmt: skip
+    for i in range(len(rows)):
+        row = rows[i] * LANES
+        total = splat(-shift, LANES) * load(source, row, LANES)
+        for entry in range(starts[i], starts[i + 1]):
+            total = total + splat(values[entry], LANES) * load(source, columns[entry] * LANES, LANES)
+        rest = splat(weight, LANES) * load(extra, row, LANES) - load(target, row, LANES)
+        store(target, row, splat(scale, LANES) * total + rest)

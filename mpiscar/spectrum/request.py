@@ -1,0 +1,41 @@
+"""What the solver is asked for, and what it may use."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Request:
+    """A `window`; or `count` levels nearest `target` (an energy, or "scars"); or, with neither, all levels."""
+
+    window: tuple[float, float] | None = None
+    target: float | str | None = None
+    count: int = 0
+    method: str = "auto"
+    prove: bool = True  # wherever a factor fits
+    insist_on_proof: bool = False
+    symmetric: bool = True
+    blocks: tuple[Mapping[str, int], ...] = ()
+    petsc_options: str = ""
+
+
+@dataclass(frozen=True)
+class Machine:
+    """`memory` is bytes on each node."""
+
+    memory: float
+    disk: float
+    ranks: int = 1
+    ranks_per_node: int = 1
+
+    @property
+    def memory_per_rank(self) -> float:
+        return self.memory / self.ranks_per_node
+
+
+def size_text(count: float) -> str:
+    for unit in ("B", "kB", "MB", "GB", "TB", "PB"):
+        if count < 999.5 or unit == "PB":
+            break
+        count /= 1000
+    return f"{count:.3g} {unit}"

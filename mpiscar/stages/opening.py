@@ -1,0 +1,99 @@
+"""Take a run's folder for writing: lock it, check that it belongs to this job, and set damaged units aside."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from mpiscar.errors import InputError
+from mpiscar.files import exclusive_lock
+from mpiscar.job.job import Job
+from mpiscar.spectrum.survey import refuse_the_impossible
+from mpiscar.stages.planning import machine_for
+from mpiscar.store.damage import damaged_units
+from mpiscar.store.store import STORE_NAME, Store
+from mpiscar.store.table import StoredStates
+from mpiscar.store.writer import StoreWriter
+from mpiscar.team import Team
+
+log = logging.getLogger(__name__)
+
+LOCK_NAME = ".lock"
+_OUTPUTS = ("report.html", "figures", "networks", "summary.txt")
+
+
+@contextmanager
+def open_for_writing(job: Job, folder: Path, team: Team) -> Iterator[StoreWriter]:
+    """Collective. Only rank 0's view of the root's attributes stays current."""
+    if not team.share((folder / STORE_NAME).exists()):
+        refuse_the_impossible(job.model.build(), job.spectrum.request(), machine_for(job, folder, team))
+    with ExitStack() as stack:
+        with team.led():
+            if team.rank == 0:
+                _refuse_foreign_folder(folder)
+                folder.mkdir(parents=True, exist_ok=True)
+                stack.enter_context(exclusive_lock(folder / LOCK_NAME))
+                stack.callback(_claim(job, folder).clear_drafts)
+        _repair(StoreWriter(folder), team)
+        store = StoreWriter(folder)
+        team.barrier()
+        yield store
+
+
+def _refuse_foreign_folder(folder: Path) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file, and a run needs a folder. Choose another with --out.")
+    if not (folder / LOCK_NAME).exists() and not (folder / STORE_NAME).exists():
+        for name in (name for name in _OUTPUTS if (folder / name).exists()):
+            raise InputError(f"{folder} is not a run, and its {name} would be overwritten. Choose another with --out.")
+
+
+def _claim(job: Job, folder: Path) -> StoreWriter:
+    record = {key: value for key, value in job.record().items() if key != "hardware"}
+    identity = {"job": record, "selection": job.spectrum.selection()}
+    if not (folder / STORE_NAME).exists():
+        return StoreWriter.create(folder, identity)
+    store = StoreWriter(folder)
+    store.clear_drafts()
+    changes = [
+        f"{table}.{key} = {stored.get(key)!r}, not {wanted.get(key)!r}"
+        for table, stored, wanted in (
+            ("model", store.job["model"], record["model"]),
+            ("spectrum", store.attributes["selection"], identity["selection"]),
+        )
+        for key in stored
+        if stored[key] != wanted.get(key)
+    ]
+    if changes and _holds_states(store):
+        raise InputError(
+            f"{folder} holds the eigenstates of another job ({changes[0]}). Nothing was changed. "
+            "Choose another folder with --out."
+        )
+    if changes:
+        store.discard(store.root)
+        return StoreWriter.create(folder, identity)
+    store.update(**identity)
+    return store
+
+
+def _holds_states(store: Store) -> bool:
+    """A job that was refused, or whose window was empty, must not block its own correction."""
+    if store.diagonalized and all(map(store.has_slice, store.slices())):
+        return bool(len(StoredStates.read(store).rows))
+    return any(map(store.has_slice, store.slices()))
+
+
+def _repair(store: StoreWriter, team: Team) -> None:
+    keys = store.slices()
+    found = team.gather(damaged_units(store, keys[team.rank :: team.size]))
+    if team.rank == 0:
+        broken = {unit for part in found for unit in part}
+        # Amplitudes mean nothing without the basis that they were written in.
+        broken |= {store.slice_path(key) for key in keys if store.block_path(key) / "basis" in broken}
+        if any(store.slice_path(key) in broken or not store.has_slice(key) for key in keys):
+            store.update(diagonalized=False, published={})
+            store.set_plans(store.plans.values())
+        for unit in sorted(broken, key=lambda unit: unit.name == "basis"):
+            log.warning(f"{unit.relative_to(store.folder)} is damaged, and will be redone")
+            store.discard(unit)
+    team.barrier()

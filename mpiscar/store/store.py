@@ -1,0 +1,118 @@
+"""Reading a store. docs/store.md describes the format."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mpiscar.chains.sector import Sector
+from mpiscar.errors import InputError, StoreError
+from mpiscar.store import units
+from mpiscar.store.records import FORMAT_VERSION, Batch, SectorPlan, SliceKey
+
+if TYPE_CHECKING:
+    from mpiscar.chains.block import Block
+
+STORE_NAME = "states.zarr"
+SOLVER_COLUMNS = ("energy", "residual", "degeneracy", "basis_fixed", "exact_scar_weight", "reference_weight")
+
+
+class Store:
+    """A view of RUN/states.zarr. The root's attributes are read once; the rest is read on demand."""
+
+    def __init__(self, folder: str | Path) -> None:
+        self.folder = Path(folder).resolve()
+        self.root = self.folder / STORE_NAME
+        if not self.root.is_dir():
+            raise InputError(
+                f"{folder} is not a run: it holds no {STORE_NAME}. Give the folder that `mpiscar run` wrote."
+            )
+        try:
+            self.attributes = units.read_attributes(self.root)
+            version = self.attributes["format_version"]
+        except (StoreError, KeyError, TypeError):
+            raise StoreError(
+                f"{self.root / units.METADATA} is missing or damaged, and it describes the whole run. "
+                "Restore it from a copy, or run the job again in a new folder."
+            ) from None
+        if version != FORMAT_VERSION:
+            raise InputError(
+                f"{folder} has store format version {version}, and this mpiscar reads up to {FORMAT_VERSION}. "
+                "Upgrade mpiscar."
+            )
+
+    @property
+    def job(self) -> dict[str, Any]:
+        """The settings of the job that last ran here."""
+        return self.attributes["job"]
+
+    @property
+    def diagonalized(self) -> bool:
+        return self.attributes["diagonalized"]
+
+    @property
+    def published(self) -> dict[str, dict[str, Any]]:
+        """For each later stage that has finished, what it recorded."""
+        return self.attributes["published"]
+
+    @cached_property
+    def plans(self) -> dict[int, SectorPlan]:
+        return {record["sector"]: SectorPlan.from_record(record) for record in self.attributes["sectors"]}
+
+    def slices(self) -> list[SliceKey]:
+        """All planned slices, solved or not."""
+        return [key for plan in self.plans.values() for key in plan.keys()]  # noqa: SIM118
+
+    def has_slice(self, key: SliceKey) -> bool:
+        return self.slice_path(key).is_dir()
+
+    def slice_attributes(self, key: SliceKey) -> dict[str, Any]:
+        return units.read_attributes(self.slice_path(key))
+
+    def column(self, key: SliceKey, name: str) -> np.ndarray:
+        """One of `SOLVER_COLUMNS`."""
+        return units.read_rows(self.slice_path(key) / name)
+
+    def batches(self, key: SliceKey | None = None) -> list[Batch]:
+        """The batches of one slice, or of all."""
+        if key is None:
+            return [batch for key in self.slices() for batch in self.batches(key)]
+        attributes = self.slice_attributes(key)
+        states, size = attributes["states"], attributes["states_per_batch"]
+        return [Batch(key, start, min(start + size, states)) for start in range(0, states, size)]
+
+    def amplitudes(self, batch: Batch) -> np.ndarray:
+        """A column for each state, in its block's basis."""
+        return units.read_rows(self.slice_path(batch.slice) / "amplitudes", batch.start, batch.stop).T
+
+    def basis(self, key: SliceKey) -> tuple[np.ndarray, np.ndarray]:
+        path = self.block_path(key) / "basis"
+        return units.read_rows(path / "representative"), units.read_rows(path / "weight")
+
+    def block(self, key: SliceKey, sector: Sector) -> "Block":
+        from mpiscar.chains.block import Block
+
+        return Block(sector, self.plans[key.sector].symmetry(key.block), *self.basis(key))
+
+    def has_result(self, name: str, batch: Batch) -> bool:
+        return self.result_path(name, batch).is_dir()
+
+    def result(self, name: str, batch: Batch) -> dict[str, np.ndarray]:
+        path = self.result_path(name, batch)
+        types, values = units.read_attributes(path)["columns"], units.read_rows(path / "values")
+        return {column: values[:, i].astype(dtype) for i, (column, dtype) in enumerate(types.items())}
+
+    def results(self, name: str) -> dict[str, np.ndarray]:
+        """A result's columns over all batches, in the order of `batches()`."""
+        parts = [self.result(name, batch) for batch in self.batches()]
+        return {column: np.concatenate([part[column] for part in parts]) for column in (parts[0] if parts else ())}
+
+    def block_path(self, key: SliceKey) -> Path:
+        return self.root / f"sector={key.sector}" / key.block.replace(" ", ",")
+
+    def slice_path(self, key: SliceKey) -> Path:
+        return self.block_path(key) / f"slice={key.index}"
+
+    def result_path(self, name: str, batch: Batch) -> Path:
+        return self.slice_path(batch.slice) / f"{name}@{batch.start}"

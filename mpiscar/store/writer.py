@@ -1,0 +1,101 @@
+"""Writing a store. One rank holds the run's lock and writes the root; any rank may commit units."""
+
+import shutil
+import sys
+from collections.abc import Iterable, Mapping
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mpiscar.spectrum.solve import SolvedSlice
+from mpiscar.store import units
+from mpiscar.store.records import CONVENTIONS, FORMAT_VERSION, Batch, SectorPlan, SliceKey
+from mpiscar.store.store import SOLVER_COLUMNS, STORE_NAME, Store
+from mpiscar.version import __version__
+
+_STAGING = ".staging"
+_CHUNK_BYTES = 4e6
+_BATCH_BYTES = 32e6
+
+
+class StoreWriter(Store):
+    @classmethod
+    def create(cls, folder: Path, identity: Mapping[str, Any]) -> "StoreWriter":
+        versions = {"mpiscar": __version__, "python": sys.version.split()[0]}
+        for package in ("numpy", "scipy", "numba", "zarr", "slepc4py"):
+            versions |= {package: found.version for found in metadata.distributions(name=package)}
+        attributes = {"format_version": FORMAT_VERSION, **identity, "conventions": CONVENTIONS, "versions": versions}
+        progress = {"sectors": [], "diagonalized": False, "published": {}}
+        units.commit(units.draft(folder / _STAGING), folder / STORE_NAME, attributes | progress)
+        return cls(folder)
+
+    def update(self, **attributes: Any) -> None:
+        if changed := {key: value for key, value in attributes.items() if self.attributes.get(key) != value}:
+            self.attributes |= changed
+            units.write_group(self.root, self.attributes)
+
+    def set_plans(self, plans: Iterable[SectorPlan]) -> None:
+        self.plans = {plan.sector: plan for plan in plans}
+        for path in dict.fromkeys(
+            p for key in self.slices() for p in (self.block_path(key).parent, self.block_path(key))
+        ):
+            if not (path / units.METADATA).exists():
+                units.write_group(path, {})
+        self.update(sectors=[plan.record() for plan in self.plans.values()])
+
+    def publish(self, stage: str, **record: Any) -> None:
+        """Mark a stage as done. The table shows the columns of each name in `results`, and any `constants`."""
+        self.update(published=self.published | {stage: record})
+
+    def write_slice(self, solved: SolvedSlice) -> SliceKey:
+        """Collective over the team that solved it. Chunks go to the ranks in turn, so none holds them all."""
+        team, block, states = solved.team, solved.block, solved.vectors.shape[1]
+        key = SliceKey(block.sector.label, block.symmetry.name, solved.index)
+        per_chunk = int(np.clip(_CHUNK_BYTES / 8 / block.dimension, 1, 256))
+        unit = team.share(self._draft() if team.rank == 0 else self.root)
+        if team.rank == 0:
+            if not (self.block_path(key) / "basis").is_dir():
+                basis = self._draft()
+                units.write_array(basis / "representative", block.representatives, ["basis"])
+                units.write_array(basis / "weight", block.weights, ["basis", "component"])
+                units.commit(
+                    basis, self.block_path(key) / "basis", {"cells": block.symmetry.cells, **block.symmetry.labels}
+                )
+            for name in SOLVER_COLUMNS:
+                units.write_array(unit / name, solved.columns[name], ["state"])
+            shape = (states, block.dimension)
+            units.create_array(unit / "amplitudes", shape, float, ["state", "basis"], min(per_chunk, states))
+        team.barrier()
+        per_batch = per_chunk * int(np.ceil(np.clip(_BATCH_BYTES / 8 / block.sector.dimension, 16, 256) / per_chunk))
+        per_write = per_chunk * int(_BATCH_BYTES / _CHUNK_BYTES)
+        for turn, start in enumerate(range(0, states, per_write)):
+            parts = team.gather_to(turn % team.size, solved.vectors[:, start : start + per_write].T)
+            if parts is not None:
+                units.write_rows(unit / "amplitudes", start, parts[0] if team.size == 1 else np.hstack(parts))
+        team.barrier()
+        if team.rank == 0:
+            low, high = self.plans[key.sector].slices[key.index]
+            attributes = {"low": low, "high": high, "states": states, "states_per_batch": per_batch}
+            units.commit(
+                unit, self.slice_path(key), attributes | {"method": solved.method, "count_proved": solved.count_proved}
+            )
+        return key
+
+    def write_result(self, name: str, batch: Batch, columns: Mapping[str, np.ndarray]) -> None:
+        unit = self._draft()
+        units.write_array(unit / "values", np.column_stack(list(columns.values())).astype(float), ["row", "column"])
+        types = {column: np.asarray(values).dtype.name for column, values in columns.items()}
+        units.commit(unit, self.result_path(name, batch), {"first_state": batch.start, "columns": types})
+
+    def discard(self, unit: Path) -> None:
+        """Take a unit out in one step, so that a crash cannot leave half of it."""
+        if unit.exists():
+            unit.rename(self._draft() / "discarded")
+
+    def clear_drafts(self) -> None:
+        shutil.rmtree(self.folder / _STAGING, ignore_errors=True)
+
+    def _draft(self) -> Path:
+        return units.draft(self.folder / _STAGING)
