@@ -34,6 +34,6 @@ def _run_on_workers(job: Job, store: StoreWriter, names: tuple[str, ...], team: 
 
     with team.led(), open_workers(team) as workers:
         if workers is not None:
-            context = Context(job, store, workers)
+            context = Context(job, store, workers, store.folder / "networks")
             for name in names:
                 import_module(f"mpiscar.stages.{name}").execute(context)

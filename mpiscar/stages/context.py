@@ -16,6 +16,7 @@ class Context:
     job: Job
     store: StoreWriter
     workers: Workers
+    networks: Path  # the points of a sweep share one such folder
 
     @property
     def folder(self) -> Path:
