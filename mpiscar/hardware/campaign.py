@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from pydantic import Field
 from qiskit import QuantumCircuit
 
 from mpiscar.hardware.amplify import Op, Piece, assemble, draw_paulis, fold, undo, with_pauli_slots
@@ -52,7 +53,7 @@ class Parcel(NamedTuple):
 class Campaign(Stored):
     id: str
     seed: int
-    definition: dict[str, Any]  # the job's [model] and training settings, to notice a changed job file
+    training: dict[str, Any]  # what the job's [qcnn] table changed
     settings: Hardware
     device_qubits: int
     chain: tuple[int, ...]
@@ -61,8 +62,12 @@ class Campaign(Stored):
     preparations: dict[str, Piece]
     networks: dict[int, Piece]  # by training step
     noiseless: dict[int, dict[str, float]]  # q by training step and state
-    perfect_input: dict[str, float] = {}  # fakes only: P1 with noise in the network and the readout alone
+    perfect_input: dict[str, float] = Field(default_factory=dict)  # fakes only: P1 if prepared without noise
     parcels: tuple[Parcel, ...] = ()
+
+    @property
+    def n(self) -> int:
+        return len(self.chain) + 2
 
     @property
     def final_step(self) -> int:

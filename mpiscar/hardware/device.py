@@ -3,6 +3,7 @@
 import heapq
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 
 from qiskit import QuantumCircuit, transpile
 from qiskit.transpiler import Target
@@ -74,7 +75,7 @@ def check_chain(target: Target, chain: Sequence[int], length: int) -> None:
     bonds = _bond_errors(target)
     if not len(chain) == len(set(chain)) == length:
         raise InputError(f"[hardware] qubits must list {length} different qubits, one for each free site")
-    for first, second in zip(chain, chain[1:], strict=False):
+    for first, second in pairwise(chain):
         if second not in bonds.get(first, {}):
             raise InputError(
                 f"[hardware] qubits: the backend has no working gate between {first} and {second}; "

@@ -3,8 +3,9 @@
 import logging
 import time
 
+from mpiscar.cluster.stopping import check_stop
 from mpiscar.errors import InputError, MpiscarError, Stopped
-from mpiscar.hardware.campaign import Campaign
+from mpiscar.hardware.campaign import Campaign, Parcel
 from mpiscar.hardware.ledger import Folder
 from mpiscar.hardware.progress import Progress
 from mpiscar.hardware.queue import Queue
@@ -21,7 +22,7 @@ def check_spending(settings: Hardware) -> None:
     if missing := [key for key in ("instance", "budget_seconds") if getattr(settings, key) is None]:
         raise InputError(
             f"{settings.backend} is a real device, so [hardware] must set {' and '.join(missing)}. "
-            "`mpiscar hardware plan` estimates the QPU seconds. For a simulation, choose a fake such as fake_fez."
+            "`mpiscar hardware plan` estimates the QPU seconds. To simulate, choose a fake such as fake_fez."
         )
 
 
@@ -62,6 +63,7 @@ class Driver:
                 if not self._can_go_on(progress):
                     return self._explain_leftovers(progress)
             time.sleep(self.settings.poll_seconds * (1 + failures))
+            check_stop()
 
     def cancel(self) -> None:
         """The folder is already marked, so a turn cancels every job that it finds."""
@@ -87,22 +89,22 @@ class Driver:
             if reserved:
                 remedy = f"Sent jobs hold {reserved:g} s; `collect --wait` goes on as far as they leave over."
             raise Stopped(
-                f"The budget of {self.settings.budget_seconds:g} QPU s holds back {len(upcoming)} jobs, which "
+                f"The budget of {self.settings.budget_seconds:g} QPU s holds back {len(upcoming)} jobs that "
                 f"need about {needed:.0f} s; {progress.charged_seconds:g} s are spent. {remedy}"
             )
         if failed := progress.parcels("failed"):
             last = progress.ledger.of(failed[0])[-1]
-            cause = (
-                (last.jobs[-1].reason or last.jobs[-1].state)
-                if last.jobs
-                else last.error or "no job appeared"
-            )
+            cause = (last.jobs[-1].reason or last.jobs[-1].state) if last.jobs else last.error or "no job appeared"
             raise MpiscarError(
-                f"Gave up on {', '.join(parcel.name for parcel in failed)} after {self.settings.max_attempts} "
-                f"attempts ({cause}). The other results are saved. Raise [hardware] max_attempts to try again."
+                f"Gave up on {_names(failed)} after {self.settings.max_attempts} attempts ({cause}). "
+                "The other results are saved. Raise [hardware] max_attempts to try again."
             )
         if unsure := progress.parcels("unconfirmed", "ready"):
             raise Stopped(
-                f"{', '.join(parcel.name for parcel in unsure)} will be sent again once the service's listing "
-                f"has had {self.settings.limits.listing_lag_seconds:g} s to show a job for it. {GO_ON}"
+                f"{_names(unsure)} will be sent again once the service's listing has had "
+                f"{self.settings.limits.listing_lag_seconds:g} s to show a job for it. {GO_ON}"
             )
+
+
+def _names(parcels: list[Parcel]) -> str:
+    return ", ".join(parcel.name for parcel in parcels)

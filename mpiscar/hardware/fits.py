@@ -16,9 +16,7 @@ def jackknife(statistic: Callable[..., float], *samples: np.ndarray) -> Estimate
     value = float(statistic(*(sample.mean(axis=0) for sample in samples)))
     if groups < 2:
         return Estimate(value=value, error=np.nan)
-    without = [
-        statistic(*(np.delete(s, group, axis=0).mean(axis=0) for s in samples)) for group in range(groups)
-    ]
+    without = [statistic(*(np.delete(s, group, axis=0).mean(axis=0) for s in samples)) for group in range(groups)]
     return Estimate(value=value, error=float(np.std(without) * np.sqrt(groups - 1)))
 
 

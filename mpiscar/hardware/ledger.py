@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from mpiscar.files import exclusive_lock, write_atomically
 from mpiscar.hardware.campaign import Campaign, Parcel
@@ -40,11 +40,11 @@ class Submission(BaseModel):
     batch: str | None = None
     error: str | None = None
     excused: bool = False  # refused for its rate, or cancelled by the user: not one of the parcel's attempts
-    jobs: list[Job] = []
+    jobs: list[Job] = Field(default_factory=list)
 
 
 class Ledger(Stored):
-    submissions: list[Submission] = []
+    submissions: list[Submission] = Field(default_factory=list)
     listed_at: float = 0.0  # when the last complete listing by tag began
 
     def of(self, parcel: Parcel) -> list[Submission]:

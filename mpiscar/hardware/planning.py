@@ -16,10 +16,13 @@ from mpiscar.hardware.states import campaign_states, one_excitation_configuratio
 from mpiscar.job.hardware import Hardware
 from mpiscar.qcnn.examples import Examples
 from mpiscar.qcnn.native import scores
-from mpiscar.qcnn.network import Network
+from mpiscar.qcnn.shallow import shallow_network
 from mpiscar.qcnn.training import Schedule, train
 
 log = logging.getLogger(__name__)
+
+# A few known states are learnt far sooner than a whole spectrum.
+TRAINING: dict[str, Any] = {"convolutions": 1, "steps": 200, "restarts": 3, "exploring_weight": 3.0}
 
 # IBM's estimate: 2 s a job, and for each execution 350 us, or the repetition delay and the circuit if longer.
 JOB_SECONDS = 2.0
@@ -38,17 +41,11 @@ class Load(NamedTuple):
     megabytes_per_job: float = 0
 
 
-def plan_campaign(
-    settings: Hardware,
-    target: Target,
-    *,
-    untrained: Network,
-    schedule: Schedule,
-    restarts: int,
-    seed: int,
-    definition: dict[str, Any],
-) -> Campaign:
-    qubits = untrained.sites
+def plan_campaign(settings: Hardware, target: Target, *, n: int, seed: int, training: dict[str, Any]) -> Campaign:
+    """`training` overrides `TRAINING`, and may set any other field of the `Schedule`."""
+    qubits, options = n - 2, TRAINING | training
+    untrained, restarts = shallow_network(qubits, layers=options.pop("convolutions")), options.pop("restarts")
+    schedule = Schedule(**options)
     if settings.qubits is not None:
         check_chain(target, settings.qubits, qubits)
     chain = settings.qubits or best_chain(target, qubits, output=untrained.output)
@@ -64,7 +61,7 @@ def plan_campaign(
     campaign = Campaign(
         id=uuid.uuid4().hex[:12],
         seed=seed,
-        definition=definition,
+        training=training,
         settings=settings,
         device_qubits=target.num_qubits,
         chain=chain,
@@ -73,9 +70,7 @@ def plan_campaign(
         preparations={
             name: to_native(preparation(state), target, chain, merge=False) for name, state in states.items()
         },
-        networks={
-            step: to_native(net.to_qiskit(), target, chain, merge=True) for step, net in networks.items()
-        },
+        networks={step: to_native(net.to_qiskit(), target, chain, merge=True) for step, net in networks.items()},
         noiseless={
             step: dict(zip(states, map(float, scores(network, configurations, columns)), strict=True))
             for step, network in networks.items()
@@ -86,7 +81,7 @@ def plan_campaign(
 
 def checkpoint_steps(steps: int, count: int) -> tuple[int, ...]:
     """The steps before the last that are measured: the start, then evenly in the logarithm."""
-    early = np.geomspace(steps, max(1, steps / 50), max(count - 1, 1)).round().astype(int).tolist()
+    early = (round(steps * share) for share in np.geomspace(1, 0.04, max(count - 1, 1)))
     return tuple(sorted({0, *early} - {steps})) if count > 1 else ()
 
 

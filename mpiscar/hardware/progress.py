@@ -15,7 +15,7 @@ CAP_MARGIN = 1.5  # a job's time limit over its estimate
 
 @dataclass(frozen=True)
 class Progress:
-    """`settings` are the job file's present ones, whose budget and patience may differ from the campaign's."""
+    """`settings` are the job file's present ones: its budget may have changed since the campaign began."""
 
     folder: Folder
     campaign: Campaign

@@ -15,6 +15,7 @@ from http import HTTPStatus
 
 from qiskit_ibm_runtime import Batch
 
+from mpiscar.cluster.stopping import check_stop
 from mpiscar.hardware.campaign import Parcel
 from mpiscar.hardware.device import check_instructions
 from mpiscar.hardware.ledger import FAILED_STATES, Counts, Job, Submission
@@ -60,6 +61,7 @@ class Queue:
                     if self.progress.stage(parcel) != "ready":  # a late listing has shown its job
                         continue
                     self._keep_to_the_rate()
+                    check_stop()
                     if not (cap := self.progress.affordable_seconds(parcel)):
                         return
                     pubs = [self.campaign.pub(parcel, point) for point in parcel.points]
@@ -81,7 +83,7 @@ class Queue:
 
     def _keep_to_the_rate(self) -> None:
         rate = self.settings.limits.jobs_per_minute
-        ends = sorted(sent.ended_at or 0.0 for sent in self.ledger.submissions for _ in sent.jobs or [None])
+        ends = sorted(s.ended_at or 0.0 for s in self.ledger.submissions for _ in range(max(1, len(s.jobs))))
         if len(ends) >= rate and (wait := min(60.0, ends[-rate] + 60 - time.time())) > 0:
             log.info("Waiting %.0f s: the service takes %d jobs a minute", wait, rate)
             time.sleep(wait)
@@ -89,9 +91,7 @@ class Queue:
     def _submit(self, parcel: Parcel, pubs: list, batch: Batch, cap: int) -> None:
         tags = {sent.tag for sent in self.ledger.submissions}
         tag = next(tag for n in itertools.count(1) if (tag := f"{self.tag}-{parcel.name}-{n}") not in tags)
-        sent = Submission(
-            tag=tag, parcel=parcel.name, cap_seconds=cap, started_at=time.time(), batch=batch.session_id
-        )
+        sent = Submission(tag=tag, parcel=parcel.name, cap_seconds=cap, started_at=time.time(), batch=batch.session_id)
         self.ledger.submissions.append(sent)
         self._save()
         options = self.campaign.sampler_options(parcel)
@@ -123,9 +123,7 @@ class Queue:
                     continue
                 if tag not in submissions:  # the ledger was lost, or restored from an older copy
                     cap = self.progress.full_cap_seconds(parcels[name])
-                    submissions[tag] = Submission(
-                        tag=tag, parcel=name, cap_seconds=cap, started_at=now, ended_at=now
-                    )
+                    submissions[tag] = Submission(tag=tag, parcel=name, cap_seconds=cap, started_at=now, ended_at=now)
                     self.ledger.submissions.append(submissions[tag])
                 submissions[tag].jobs.append(Job(id=job_id, seen_at=now))
                 submissions[tag].excused = False
@@ -161,9 +159,7 @@ class Queue:
         if report is None:
             if self._recent(job.seen_at):
                 return
-            worst = (
-                self._submission_of(job).cap_seconds if job.charged_seconds is None else job.charged_seconds
-            )
+            worst = self._submission_of(job).cap_seconds if job.charged_seconds is None else job.charged_seconds
             report = JobReport("LOST", "the service no longer knows it", worst)
         before = job.model_copy()
         job.charged_seconds = report.charged_seconds

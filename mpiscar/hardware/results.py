@@ -27,14 +27,12 @@ def read_results(folder: Folder, campaign: Campaign, settings: Hardware) -> Resu
         analyses = {choice: _Analysis(campaign, groups, corrected=choice) for choice in (False, True)}
         outcomes += [analyses[c].outcome(variant, settings.fit_max_fold) for c in settings.readout_correction]
         if variant == campaign.parcels[0].variant:
-            scar_p1, *controls = (
-                float(analyses[False].p1("fold", s).mean(0)[0]) for s in campaign.preparations
-            )
+            scar_p1, *controls = (float(analyses[False].p1("fold", s).mean(0)[0]) for s in campaign.preparations)
             control_p1 = float(np.mean(controls))
     return Results(
         backend=settings.backend,
         simulated=settings.simulated,
-        n=len(campaign.chain) + 2,
+        n=campaign.n,
         shots=settings.shots,
         qubits=list(campaign.chain),
         two_qubit_gates={
@@ -111,9 +109,7 @@ class _Analysis:
 
     def p1(self, sweep: Sweep, state: str) -> np.ndarray:
         plain = {"circuit_fold": 0, "checkpoint": self.campaign.final_step}.get(sweep)
-        points = [
-            Point("fold", 0, state) if x == plain else Point(sweep, x, state) for x in self.levels[sweep]
-        ]
+        points = [Point("fold", 0, state) if x == plain else Point(sweep, x, state) for x in self.levels[sweep]]
         ones = np.array([[group[point].get("1", 0) for point in points] for group in self.groups.values()])
         return self._correct(ones / self.campaign.settings.shots)
 
@@ -121,9 +117,7 @@ class _Analysis:
         """F^2. It describes the input, not the readout, so it is always corrected."""
         points = [Point(sweep, level, echo=True) for level in self.levels[sweep]]
         groups = zip(self.groups.values(), self.weights, strict=True)
-        return np.array(
-            [[all_zeros_probability(group[p], weights) for p in points] for group, weights in groups]
-        )
+        return np.array([[all_zeros_probability(group[p], weights) for p in points] for group, weights in groups])
 
     def outcome(self, variant: Variant, max_fold: int) -> Outcome:
         states = list(self.campaign.preparations)
@@ -153,12 +147,9 @@ class _Analysis:
 
         both_echoes = np.hstack([fitted(echo[sweep], sweep) for sweep in echo])
         fits = {
-            "fold": {
-                s: linear_fit(fitted(levels["fold"], "fold"), fitted(p1["fold"][s], "fold")) for s in states
-            },
+            "fold": {s: linear_fit(fitted(levels["fold"], "fold"), fitted(p1["fold"][s], "fold")) for s in states},
             "fidelity": {
-                s: power_fit(both_echoes, np.hstack([fitted(p1[sweep][s], sweep) for sweep in echo]))
-                for s in states
+                s: power_fit(both_echoes, np.hstack([fitted(p1[sweep][s], sweep) for sweep in echo])) for s in states
             },
             "circuit_fold": {
                 s: exponential_fit(*(fitted(x, "circuit_fold") for x in (levels["circuit_fold"], p)))
@@ -174,9 +165,7 @@ class _Analysis:
             by_group={state: p1["fold"][state][:, 0].tolist() for state in states},
             sweeps={sweep: rows(sweep) for sweep in self.levels},
             fits=fits,
-            perfect_input={
-                state: float(self._correct(np.array([[p]])).mean()) for state, p in perfect.items()
-            },
+            perfect_input={state: float(self._correct(np.array([[p]])).mean()) for state, p in perfect.items()},
         )
 
 

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple, TypeVar
 
 from qiskit.providers.exceptions import QiskitBackendNotFoundError
 from qiskit_ibm_runtime import Batch, QiskitRuntimeService
-from qiskit_ibm_runtime.accounts import AccountManager, AccountsError
+from qiskit_ibm_runtime.accounts import AccountManager
+from qiskit_ibm_runtime.accounts.exceptions import AccountsError
 from qiskit_ibm_runtime.exceptions import IBMInputValueError, RuntimeInvalidStateError, RuntimeJobNotFound
 from qiskit_ibm_runtime.executor_sampler import Sampler
 
@@ -80,7 +81,7 @@ class Service:
             except Exception as error:
                 answer.set_exception(error)
 
-        thread = threading.Thread(target=work, daemon=True)
+        thread = threading.Thread(target=work, name="ibm-request", daemon=True)
         thread.start()
         thread.join(self._seconds)
         if not answer.done():
@@ -115,7 +116,8 @@ class Service:
 
         def request() -> dict[str, list[str]]:
             # The client's own paging never ends if the total that it is told runs ahead of the pages.
-            api, found, offset = self._client._get_api_client(), {}, 0
+            api, offset = self._client._get_api_client(), 0
+            found: dict[str, list[str]] = {}
             while True:
                 page = api.jobs_get(limit=PAGE, skip=offset, job_tags=[tag], descending=False)
                 found |= {job["id"]: job.get("tags") or [] for job in page["jobs"]}
@@ -140,7 +142,7 @@ class Service:
             settled = usage.get("status", "pending") != "pending"
             return JobReport(
                 state,
-                self._redact(job.error_message()) if state == "ERROR" else None,
+                self._redact(job.error_message().strip().rpartition("\n")[2]) if state == "ERROR" else None,
                 usage.get("qpu_charge_time_seconds") if settled else None,
                 datetime.fromisoformat(end).timestamp() if end else None,
             )
@@ -153,9 +155,7 @@ class Service:
         def request() -> dict[str, dict[str, int]]:
             if (result := self._client.job(job_id).result()) is None:
                 raise ServiceError(f"Job {job_id} is done, but the service has no result for it yet")
-            return {
-                pub.metadata["circuit_metadata"]["point"]: pub.data[REGISTER].get_counts() for pub in result
-            }
+            return {pub.metadata["circuit_metadata"]["point"]: pub.data[REGISTER].get_counts() for pub in result}
 
         return self._ask(f"fetch the result of job {job_id}", request)
 

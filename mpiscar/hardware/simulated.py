@@ -9,6 +9,7 @@ from qiskit_ibm_runtime.executor_sampler.prepare import prepare
 from qiskit_ibm_runtime.fake_provider.executor.broadcast_sample import broadcast_sample
 from qiskit_ibm_runtime.options_models import SamplerOptions
 
+from mpiscar.cluster.stopping import check_stop
 from mpiscar.errors import InputError
 from mpiscar.hardware.amplify import REGISTER
 from mpiscar.hardware.campaign import Campaign, Parcel, Point, Variant
@@ -20,13 +21,18 @@ from mpiscar.job.table import suggestion
 log = logging.getLogger(__name__)
 
 
+FAKES = {fake.backend_name: fake for fake in vars(fake_provider).values() if hasattr(fake, "props_filename")}
+
+
 def fake_backend(name: str) -> BackendV2:
-    fakes = {
-        fake.backend_name: fake for fake in vars(fake_provider).values() if hasattr(fake, "props_filename")
-    }
-    if name not in fakes:
-        raise InputError(f"[hardware] backend: there is no '{name}'. {suggestion(name, sorted(fakes))}")
-    return fakes[name]()
+    if name not in FAKES:
+        raise InputError(f"[hardware] backend: there is no '{name}'. {suggestion(name, sorted(FAKES))}")
+    return FAKES[name]()
+
+
+def snapshot_of(device: str) -> BackendV2:
+    """The fake of a real device, or a Heron where the client ships none."""
+    return FAKES.get(device.replace("ibm_", "fake_"), fake_provider.FakeFez)()
 
 
 def perfect_input_values(campaign: Campaign, backend: BackendV2) -> dict[str, float]:
@@ -50,19 +56,16 @@ def simulate(folder: Folder, campaign: Campaign, backend: BackendV2) -> None:
     for parcel in campaign.parcels:
         if folder.collected(parcel):
             continue
+        check_stop()
         counts = {}
         for point in parcel.points:
             key = (parcel.variant, point)
             if point.sweep == "pauli" or key not in shared:
                 shared[key] = _probabilities(campaign, parcel, point, backend, noise)
-            rng = campaign.random(
-                parcel, point, f"shots {parcel.variant.twirling} {parcel.variant.decoupling}"
-            )
+            rng = campaign.random(parcel, point, f"shots {parcel.variant.twirling} {parcel.variant.decoupling}")
             drawn = rng.multinomial(campaign.settings.shots // len(shared[key]), shared[key]).sum(axis=0)
             bits = len(drawn).bit_length() - 1
-            counts[point.label] = {
-                f"{outcome:0{bits}b}": int(drawn[outcome]) for outcome in drawn.nonzero()[0]
-            }
+            counts[point.label] = {f"{outcome:0{bits}b}": int(drawn[outcome]) for outcome in drawn.nonzero()[0]}
         Counts(counts=counts).save(folder.counts_file(parcel))
         log.info("Simulated %s on %s", parcel.name, backend.name)
 

@@ -36,8 +36,8 @@ def preparation(amplitudes: np.ndarray) -> QuantumCircuit:
 
     The excitation starts in the middle and spreads both ways at once, which halves the depth and with it the
     dephasing. A step keeps the amplitude k on its qubit and passes p to the next, by Ry(t) CNOT Ry(-t) and a
-    CNOT back, with t = pi/2 + arctan(p / k). That alternates the signs; a last layer of Z gates, which a device
-    applies for free, sets them.
+    CNOT back, with t = pi/2 + arctan(p / k). That alternates the signs; a last layer of Z gates, which a
+    device applies for free, sets them.
     """
     qubits, middle = len(amplitudes), (len(amplitudes) - 1) // 2
     steps = [(middle, middle + 1, amplitudes[: middle + 1], amplitudes[middle + 1 :])]

@@ -4,10 +4,14 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from mpiscar.errors import InputError
+from mpiscar.job.model import ModelTable
 from mpiscar.job.table import Lower, OneOrMore, Table
 
 Fold = Annotated[int, Field(ge=0, le=20)]
 Rate = Annotated[float, Field(gt=0, le=0.75)]
+
+MIN_SITES, MAX_SITES, MAX_SIMULATED_SITES = 6, 22, 14
 
 # These change no circuit, so they may change while a campaign runs.
 ADJUSTABLE = frozenset(
@@ -87,6 +91,16 @@ class Hardware(Table):
     @property
     def simulated(self) -> bool:
         return self.backend.startswith("fake_")
+
+    def check_model(self, model: ModelTable) -> None:
+        if model.name != "xorx" or model.terms or model.scars or model.raising:
+            raise InputError(
+                'A [hardware] campaign prepares the scar S_1 of the plain xorX chain. Set [model] name = "xorx", '
+                "without terms or scars of your own, or leave [hardware] out."
+            )
+        most = MAX_SIMULATED_SITES if self.simulated else MAX_SITES
+        if not MIN_SITES <= model.n <= most:
+            raise InputError(f"A campaign on {self.backend} takes {MIN_SITES} to {most} sites. Change [model] n.")
 
     def protocol(self) -> dict[str, Any]:
         """The settings that are fixed once a campaign has begun."""

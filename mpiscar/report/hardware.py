@@ -35,9 +35,7 @@ def training_figure(results: Results, outcome: Outcome) -> Figure:
     for index, state in enumerate(outcome.p1):
         style = _style(index)
         _points(training, steps, rows, state, style)
-        training.plot(
-            steps, [results.noiseless[int(step)][state] for step in steps], "--", lw=0.9, c=style["color"]
-        )
+        training.plot(steps, [results.noiseless[int(step)][state] for step in steps], "--", lw=0.9, c=style["color"])
         drift.plot(outcome.groups, outcome.by_group[state], ls="-", lw=0.6, **style)
     training.set(xlabel="training iteration", ylabel="success rate $P_1$", ylim=(-0.04, 1.04))
     training.set_title("(a) along training", loc="left")
@@ -105,9 +103,7 @@ def _style(index: int) -> dict:
 
 
 def _legend(figure: Figure, outcome: Outcome, *more: Line2D) -> None:
-    states = [
-        Line2D([], [], ls="", label=s if i else "scar $S_1$", **_style(i)) for i, s in enumerate(outcome.p1)
-    ]
+    states = [Line2D([], [], ls="", label=s if i else "scar $S_1$", **_style(i)) for i, s in enumerate(outcome.p1)]
     figure.legend(handles=[*states, *more], loc="outside lower center", ncols=7, frameon=False)
 
 

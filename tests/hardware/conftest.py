@@ -1,4 +1,5 @@
 import os
+import threading
 from functools import cache
 
 import pytest
@@ -21,6 +22,9 @@ def sealed(monkeypatch, tmp_path):
     monkeypatch.chdir(home)
     with loopback_only():
         yield
+        for thread in threading.enumerate():
+            if thread.name == "ibm-request":  # one that timed out must not outlive the guard
+                thread.join()
 
 
 @pytest.fixture
@@ -46,19 +50,17 @@ def plan(backend):
     """A campaign on a fake, from the number of qubits and [hardware] keys."""
     from mpiscar.hardware.planning import plan_campaign
     from mpiscar.job.hardware import Hardware
-    from mpiscar.qcnn.shallow import shallow_network
-    from mpiscar.qcnn.training import Schedule
 
     def planned(qubits, /, **keys):
         settings = Hardware(**keys)
-        return plan_campaign(
-            settings,
-            backend(settings.backend).target,
-            untrained=shallow_network(qubits),
-            schedule=Schedule(steps=150, scar_weight=(1.5, 1.5)),
-            restarts=1,
-            seed=0,
-            definition={},
-        )
+        target = backend(settings.backend).target
+        return plan_campaign(settings, target, n=qubits + 2, seed=0, training={"restarts": 1})
 
     return planned
+
+
+@pytest.fixture
+def bench(tmp_path):
+    from tests.hardware.campaigns import Bench
+
+    return Bench(tmp_path)

@@ -57,9 +57,7 @@ class Job:
         options = SimulatorOptions(seed_simulator=int(self.id.removeprefix("job")))
         items = run_quantum_program(AerSimulator(max_parallel_threads=1), program, options)
         sent = self.request["params"]["quantum_program"]
-        tensors = [
-            {name: CompressedTensorModel.from_numpy(bits) for name, bits in item.items()} for item in items
-        ]
+        tensors = [{name: CompressedTensorModel.from_numpy(bits) for name, bits in item.items()} for item in items]
         self.result = QuantumProgramResultModel(
             data=[{"results": results, "metadata": {}} for results in tensors],
             metadata={"chunk_timing": []},
@@ -180,9 +178,7 @@ def _account(path):
     if path == "/identity/token":
         claims = {"iat": int(time.time()), "exp": int(time.time()) + 3600}
         parts = [json.dumps(part).encode() for part in ({"alg": "HS256", "typ": "JWT"}, claims, "unsigned")]
-        return 200, {
-            "access_token": b".".join(base64.urlsafe_b64encode(p).rstrip(b"=") for p in parts).decode()
-        }
+        return 200, {"access_token": b".".join(base64.urlsafe_b64encode(p).rstrip(b"=") for p in parts).decode()}
     if path == "/v3/resources/search":
         item = {"crn": INSTANCE, "name": "lab", "tags": [], "service_plan_unique_id": "plan"}
         return 200, {"items": [item | {"doc": {"extensions": {"quantum": True}}}]}
@@ -192,9 +188,7 @@ def _account(path):
             "metadata": {"pricing": {"type": "free"}},
         }
     if path == "/backends":
-        return 200, {
-            "devices": [{"name": BACKEND, "status": {"name": "online"}, "qubits": 5, "queue_length": 0}]
-        }
+        return 200, {"devices": [{"name": BACKEND, "status": {"name": "online"}, "qubits": 5, "queue_length": 0}]}
     for name, file in (
         ("configuration", FakeManilaV2.conf_filename),
         ("properties", FakeManilaV2.props_filename),

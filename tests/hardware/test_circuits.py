@@ -27,9 +27,7 @@ def test_preparation_is_exact_and_between_neighbours(qubits):
     states = campaign_states(qubits, random_controls=2, seed=1)
     for amplitudes in [*states.values(), arbitrary / np.linalg.norm(arbitrary)]:
         circuit = preparation(amplitudes)
-        assert abs(Statevector(circuit).data[1 << np.arange(qubits)] @ amplitudes) == pytest.approx(
-            1, abs=1e-12
-        )
+        assert abs(Statevector(circuit).data[1 << np.arange(qubits)] @ amplitudes) == pytest.approx(1, abs=1e-12)
         pairs = [[circuit.find_bit(q).index for q in step.qubits] for step in circuit.get_instructions("cx")]
         assert [abs(a - b) for a, b in pairs] == [1] * 2 * (qubits - 1)
 

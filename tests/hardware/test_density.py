@@ -26,9 +26,7 @@ def aer_probabilities(circuit, device, model, *, start=None):
     bare = circuit.copy_empty_like()
     if start is not None:
         bare.set_density_matrix(start)
-    scheduled = transpile(
-        circuit, device, optimization_level=0, scheduling_method="alap", layout_method="trivial"
-    )
+    scheduled = transpile(circuit, device, optimization_level=0, scheduling_method="alap", layout_method="trivial")
     steps = list(scheduled.data)
     for step in steps[: max(i for i, step in enumerate(steps) if step.name == "barrier")]:
         bare.append(step)

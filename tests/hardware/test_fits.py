@@ -26,9 +26,7 @@ def test_errors_are_standard_errors_over_groups():
     assert jackknife(float, p1[:, 0]).error == pytest.approx(p1[:, 0].std(ddof=1) / 12**0.5)
     intercepts = np.polyfit(SCALE, p1.T, 1)[1]
     estimate = linear_fit(FOLDS, p1).zero_noise
-    assert (estimate.value, estimate.error) == pytest.approx(
-        (intercepts.mean(), intercepts.std(ddof=1) / 12**0.5)
-    )
+    assert (estimate.value, estimate.error) == pytest.approx((intercepts.mean(), intercepts.std(ddof=1) / 12**0.5))
 
 
 def test_a_fit_outside_the_unit_interval_is_flagged_and_kept():

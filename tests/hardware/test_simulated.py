@@ -1,0 +1,124 @@
+"""Campaigns on fakes, through the commands."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from mpiscar.cli.hardware import app
+from mpiscar.errors import InputError
+from mpiscar.job.job import Job
+from mpiscar.report.hardware import figures
+from mpiscar.stages import hardware
+
+JOBS = Path(__file__).parents[2] / "jobs"
+FAKE = {"backend": "Fake-Manila", "instance": None, "budget_seconds": None}
+
+
+def command(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout
+
+
+def test_the_papers_protocol_on_a_heron(tmp_path):
+    run = (JOBS / "hardware.toml", "--out", tmp_path / "run")
+    command("submit", *run)
+    assert "fake_fez (simulated)" in command("collect", *run, "--wait")
+    status = json.loads(command("status", *run, "--json"), parse_constant=pytest.fail)
+    assert status["complete"] and status["shots_collected"] == json.loads(command("plan", *run, "--json"))["shots"]
+    assert list(status["noiseless"].values())[-1]["scar"] >= 0.99
+    assert status["scar_p1"] >= 0.85 and status["scar_p1"] - status["control_p1"] >= 0.4
+    for outcome in status["outcomes"]:
+        assert outcome["groups"] == list(range(1, 13))
+        fits = {name: fit["scar"]["zero_noise"]["value"] for name, fit in outcome["fits"].items()}
+        assert fits["fold"] == pytest.approx(outcome["perfect_input"]["scar"], abs=0.02)
+        assert fits["fidelity"] == pytest.approx(outcome["perfect_input"]["scar"], abs=0.02)
+        assert fits["circuit_fold"] == pytest.approx(1, abs=0.03)
+        along_training = [row["p1"]["scar"]["value"] for row in outcome["sweeps"]["checkpoint"]]
+        assert along_training[0] < 0.3 < 0.85 < along_training[-1]
+    binomial = np.sqrt(status["scar_p1"] * (1 - status["scar_p1"]) / 10_000)
+    assert 0.4 * binomial < np.std(status["outcomes"][0]["by_group"]["scar"]) < 1.8 * binomial
+    assert all((tmp_path / "run/hardware" / name).stat().st_size for name in ("fig10.png", "fig11.png"))
+
+
+def test_every_sweep_axis(bench):
+    axes = {"twirling": [True, False], "twirls": 4, "decoupling": ["XY4", "none"]}
+    paulis = {"pauli_rates": [0.03], "pauli_realisations": 50}
+    run = bench.write(**FAKE, **axes, **paulis, groups=1, shots=20_000)
+    hardware.submit(*run)
+    results = hardware.results(*run)
+    assert len({outcome.label for outcome in results.outcomes}) == 8
+    plain = results.outcomes[0]
+    assert plain.label == "raw" and plain.p1["scar"].value == results.scar_p1
+    for outcome in results.outcomes:
+        assert outcome.p1["scar"].value == pytest.approx(results.scar_p1, abs=0.06)
+        folded, pauli = (outcome.sweeps[sweep][0].input_fidelity.value for sweep in ("fold", "pauli"))
+        assert 0.97**12 - 0.12 < pauli / folded < 0.95  # twelve slots, and some errors do no harm
+    drawn = figures(results)
+    assert len(drawn) == 9 and all("fake_manila (simulated)" in f.get_suptitle() for f in drawn.values())
+
+
+def test_an_interrupted_simulation_resumes_with_the_same_counts(bench):
+    run = bench.write(**FAKE)
+    hardware.submit(*run)
+    counts = [bench.read(f"counts/g0{group}j1.json") for group in (1, 2)]
+    (bench.out / "hardware/counts/g02j1.json").unlink()
+    assert hardware.results(*run).outcomes[0].groups == [1, 3]
+    hardware.collect(*run)
+    assert bench.read("counts/g02j1.json") == counts[1] != counts[0]
+
+
+def test_a_single_shot_still_gives_a_summary_and_figures(bench):
+    bench.write(**FAKE, groups=1, shots=1, folds=[1], readout_correction=True)
+    command("submit", bench.file, "--out", bench.out)
+    assert "1 collected" in command("collect", bench.file, "--out", bench.out)
+    assert bench.read("results.json")["outcomes"][0]["sweeps"]["fold"][0]["p1"]["scar"]["error"] is None
+
+
+def test_a_changed_protocol_is_refused_and_a_changed_analysis_is_not(bench):
+    hardware.submit(*bench.write(**FAKE, folds=[1, 2], shots=2000))
+    with pytest.raises(InputError, match="shots = 2000, not 50"):
+        hardware.submit(*bench.write(**FAKE, folds=[1, 2], shots=50))
+    results = hardware.results(*bench.write(**FAKE, folds=[1, 2], shots=2000, fit_max_fold=1))
+    assert [row.fitted for row in results.outcomes[0].sweeps["fold"]] == [True, True, False]
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"backend": "fake_fes"}, "Did you mean 'fake_fez'"),
+        ({"n": 8}, "no line of 6 working qubits"),
+        ({"n": 16}, "takes 6 to 14 sites"),
+        ({"pauli_rates": 0.1}, "multiple of pauli_realisations"),
+        ({"twirling": True}, "multiple of twirls"),
+        ({"folds": [-1]}, "folds"),
+        ({"token": "secret"}, "unknown key 'token'"),
+    ],
+)
+def test_bad_input_is_named(bench, keys, message):
+    with pytest.raises(InputError, match=message):
+        hardware.submit(*bench.write(**FAKE | keys))
+
+
+def test_commands_before_submit_say_so(bench):
+    for function in (hardware.refresh, hardware.collect, hardware.cancel):
+        with pytest.raises(InputError, match="holds no campaign"):
+            function(*bench.write(**FAKE))
+
+
+def test_the_shipped_device_job_plans_but_cannot_spend(tmp_path):
+    job = Job.load(JOBS / "hardware-device.toml")
+    assert sum(parcel.seconds for parcel in hardware.plan(job, tmp_path).parcels) < 550
+    with pytest.raises(InputError, match="must set instance and budget_seconds"):
+        hardware.submit(job, tmp_path)
+
+
+@pytest.mark.slow
+def test_the_shipped_pauli_job(tmp_path):
+    job = Job.load(JOBS / "hardware-pauli.toml")
+    job = job.model_copy(update={"hardware": job.hardware.model_copy(update={"groups": 3})})
+    hardware.submit(job, tmp_path)
+    outcome = hardware.results(job, tmp_path).outcomes[0]
+    assert outcome.fits["fidelity"]["scar"].points > 5
+    assert outcome.fits["fidelity"]["scar"].zero_noise.value == pytest.approx(outcome.perfect_input["scar"], abs=0.02)
