@@ -1,0 +1,69 @@
+"""What the benchmarks share: timing a command with its peak memory, and printing a Markdown table."""
+
+import subprocess
+import tempfile
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+
+import psutil
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """`megabytes` is the peak of resident memory summed over the command's processes, launcher aside."""
+
+    seconds: float
+    megabytes: float
+    output: str
+    finished: bool = True
+
+
+def measure(command, *, timeout=3600, **options):
+    """Run a command to its end. One that outlasts `timeout` is ended, and marked as not finished."""
+    with tempfile.TemporaryFile("w+") as output:
+        started, peak = time.perf_counter(), 0
+        process = psutil.Popen(list(map(str, command)), stdout=output, stderr=output, stdin=subprocess.DEVNULL, **options)
+        while (status := _wait(process)) is None and time.perf_counter() - started < timeout:
+            peak = max(peak, _resident(process))
+        seconds = time.perf_counter() - started
+        if status is None:
+            process.terminate()
+            process.wait()
+        output.seek(0)
+        text = output.read()
+    if status:
+        raise SystemExit(f"{' '.join(map(str, command))} failed:\n{text}")
+    return Measurement(seconds, peak / 1e6, text, finished=status is not None)
+
+
+def _wait(process):
+    with suppress(psutil.TimeoutExpired):
+        return process.wait(0.1)
+
+
+def _resident(process):
+    with suppress(psutil.Error):
+        members = [process, *process.children(recursive=True)]
+        return sum(member.memory_info().rss for member in members if member.name() not in ("mpirun", "prterun"))
+    return 0
+
+
+def best_time(function, repeats=3):
+    """The least of a few timings of a call, in seconds."""
+    seconds = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        function()
+        seconds.append(time.perf_counter() - started)
+    return min(seconds)
+
+
+def print_header(*titles):
+    print_row(*titles)
+    print("|" + "---|" * len(titles), flush=True)
+
+
+def print_row(*cells):
+    texts = [(f"{cell:,.0f}" if cell >= 100 else f"{cell:.3g}") if isinstance(cell, float) else str(cell) for cell in cells]
+    print("| " + " | ".join(texts) + " |", flush=True)
