@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from mpiscar.job.table import Lower, OneOrMore, Table
+from mpiscar.job.table import JobPath, Lower, OneOrMore, Table
 
 MAX_WINDOW = 12  # the sliding classifier's readout operator has 4^sites entries
 
@@ -32,7 +32,7 @@ class NoiseTable(Table):
 class QcnnTable(Table):
     preset: Lower[Literal["default", "paper", "deep", "hardware"]] = "default"
     sliding_sites: int | None = Field(None, ge=0, le=MAX_WINDOW)  # 0 asks for the whole chain
-    network: str | None = None  # a trained network's file, instead of training
+    network: OneOrMore[JobPath] = ()  # trained networks' files, instead of training
 
     ancillas: int | None = Field(None, ge=0, le=8)
     preprocessing: int | None = Field(None, ge=0, le=64)
@@ -63,8 +63,6 @@ class QcnnTable(Table):
             raise ValueError(f"sliding_sites takes 2 to {MAX_WINDOW}, or 0 for the whole chain.")
         if self.preset == "hardware" and (self.ancillas or self.preprocessing or self.shared):
             raise ValueError("the hardware preset has no ancillas, preprocessing or shared angles. Remove them.")
-        if self.network is not None and (self.ensemble > 1 or self.hold_out):
-            raise ValueError("ensemble and hold_out need training, which `network` replaces. Keep one or the other.")
         return self
 
     def training_settings(self, *, sliding: bool, exact_scars: bool) -> dict[str, Any]:

@@ -11,7 +11,7 @@ that the output qubit reads 1. Gates use the standard Pauli matrices, with R_P(a
 import json
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -70,6 +70,7 @@ class Network:
     """A circuit on `sites` spins and `ancillas` more qubits. A state is marked if q > `threshold`.
 
     A `sliding` network is placed on every window of `sites` neighbours, and q is the mean over the windows.
+    `training` records how it was made and how well it did.
     """
 
     sites: int
@@ -77,6 +78,7 @@ class Network:
     output: int
     sliding: bool = False
     threshold: float = 0.5
+    training: dict[str, Any] = field(default_factory=dict, compare=False)
     gates: tuple[Gate, ...]
     angles: tuple[float, ...]
 

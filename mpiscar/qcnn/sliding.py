@@ -16,7 +16,6 @@ from mpiscar.qcnn.gradient import Differentiator
 from mpiscar.qcnn.network import Network
 from mpiscar.qcnn.placement import Chain, placements
 
-MAX_WINDOW = 12  # O has 4^sites entries
 _COLUMNS = 32
 _PRODUCT_FLOATS = 1 << 17  # what one matrix product takes in, so that it stays in the cache
 

@@ -53,7 +53,7 @@ class Schedule:
         """The objective's derivatives by each s_i and by b, on a scale that stays put as the weight moves."""
         shortfalls = self.scar_target - scar_q
         if self.loss == "mse":
-            return -self.scar_weight**settled * np.maximum(shortfalls, 0) / len(scar_q), other_q
+            return -(self.scar_weight**settled) * np.maximum(shortfalls, 0) / len(scar_q), other_q
         terms = np.exp(shortfalls / (_SOFTNESS[0] ** (1 - settled) * _SOFTNESS[1] ** settled))
         worst = max(terms @ scar_q / terms.sum(), 1e-6)
         other_q = max(other_q, _LOW_ENOUGH)
