@@ -15,7 +15,7 @@ STAGES = {
     "analyze": ("analyze",),
     "train": ("known", "train"),
     "classify": ("known", "train", "classify"),
-    "report": ("analyze", "known", "train", "classify", "report"),
+    "report": ("analyze", "known", "train", "classify", "hardware_step", "report"),
 }
 
 

@@ -7,7 +7,8 @@ import numpy as np
 from mpiscar.hardware.summary import Estimate, Fit
 
 FULLY_MIXED = 0.5
-SATURATION = 0.5  # a point is saturated once it has lost this share of its contrast
+# The share of the contrast that a point must keep. An exponential follows the bend, so it may go further.
+KEPT_CONTRAST, KEPT_BY_EXPONENTIAL = 0.5, 0.25
 
 
 def jackknife(statistic: Callable[..., float], *samples: np.ndarray) -> Estimate:
@@ -20,14 +21,14 @@ def jackknife(statistic: Callable[..., float], *samples: np.ndarray) -> Estimate
     return Estimate(value=value, error=float(np.std(without) * np.sqrt(groups - 1)))
 
 
-def unsaturated(p1: np.ndarray, plain: float) -> np.ndarray:
+def unsaturated(p1: np.ndarray, plain: float, *, kept: float = KEPT_CONTRAST) -> np.ndarray:
     """Which points of a sweep, in order of rising noise, come before saturation.
 
-    Noise takes P1 from `plain`, its value without amplification, towards 1/2. The first point that has gone
-    more than halfway is saturated, and so is every later one.
+    Noise takes P1 from `plain`, its value without amplification, towards 1/2. The first point that has
+    less than the share `kept` of that way still to go is saturated, and so is every later one.
     """
     contrast = plain - FULLY_MIXED
-    return np.logical_and.accumulate((p1 - FULLY_MIXED) * contrast >= (1 - SATURATION) * contrast**2)
+    return np.logical_and.accumulate((p1 - FULLY_MIXED) * contrast >= kept * contrast**2)
 
 
 def linear_fit(folds: np.ndarray, p1: np.ndarray) -> Fit | None:

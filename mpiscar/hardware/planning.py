@@ -22,7 +22,7 @@ from mpiscar.qcnn.training import Schedule, train
 log = logging.getLogger(__name__)
 
 # A few known states are learnt far sooner than a whole spectrum.
-TRAINING: dict[str, Any] = {"convolutions": 1, "steps": 200, "restarts": 3, "exploring_weight": 3.0}
+TRAINING: dict[str, Any] = {"convolutions": 1, "steps": 200, "restarts": 3}
 
 # IBM's estimate: 2 s a job, and for each execution 350 us, or the repetition delay and the circuit if longer.
 JOB_SECONDS = 2.0

@@ -10,7 +10,7 @@ import numpy as np
 from mpiscar.errors import StoreError
 from mpiscar.hardware.amplify import two_qubit_gates
 from mpiscar.hardware.campaign import Campaign, Point, Sweep, Variant
-from mpiscar.hardware.fits import exponential_fit, jackknife, linear_fit, power_fit, unsaturated
+from mpiscar.hardware.fits import KEPT_BY_EXPONENTIAL, exponential_fit, jackknife, linear_fit, power_fit, unsaturated
 from mpiscar.hardware.ledger import Counts, Folder
 from mpiscar.hardware.states import SCAR
 from mpiscar.hardware.summary import Outcome, Results, Row
@@ -127,6 +127,7 @@ class _Analysis:
         plain = p1["fold"][SCAR][:, 0].mean()
         # The scar decides which points count, so that the controls are fitted on the same ones.
         kept = {sweep: unsaturated(p1[sweep][SCAR].mean(axis=0), plain) for sweep in self.levels}
+        kept["circuit_fold"] = unsaturated(p1["circuit_fold"][SCAR].mean(axis=0), plain, kept=KEPT_BY_EXPONENTIAL)
         kept["checkpoint"][:] = False
         for sweep in ("fold", "circuit_fold"):
             kept[sweep] &= levels[sweep] <= max_fold

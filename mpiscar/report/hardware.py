@@ -37,7 +37,7 @@ def training_figure(results: Results, outcome: Outcome) -> Figure:
         _points(training, steps, rows, state, style)
         training.plot(steps, [results.noiseless[int(step)][state] for step in steps], "--", lw=0.9, c=style["color"])
         drift.plot(outcome.groups, outcome.by_group[state], ls="-", lw=0.6, **style)
-    training.set(xlabel="training iteration", ylabel="success rate $P_1$", ylim=(-0.04, 1.04))
+    training.set(xlabel="training iteration", ylabel="$P_1$ (share of shots read as a scar)", ylim=(-0.04, 1.04))
     training.set_title("(a) along training", loc="left")
     drift.set(xlabel="group")
     drift.set_title("(b) trained network, group by group", loc="left")
@@ -48,14 +48,14 @@ def training_figure(results: Results, outcome: Outcome) -> Figure:
 
 def mitigation_figure(results: Results, outcome: Outcome) -> Figure:
     """The scar above and the controls below, each on its own scale."""
-    figure = _figure(results, outcome, (11, 6.2))
-    axes = figure.subplots(2, 3, sharex="col", height_ratios=(3, 2))
+    folded = ["fold", "circuit_fold"] if len(outcome.sweeps["circuit_fold"]) > 1 else ["fold"]
+    figure = _figure(results, outcome, (6 + 2.5 * len(folded), 6.2))
+    axes = figure.subplots(2, 1 + len(folded), sharex="col", height_ratios=(3, 2))
     for index, state in enumerate(outcome.p1):
-        by_fidelity, by_folds, by_circuit_folds = axes[min(index, 1)]
-        style = _style(index)
-        _fidelity_panel(by_fidelity, outcome, state, style)
-        _fold_panel(by_folds, outcome, "fold", state, style)
-        _fold_panel(by_circuit_folds, outcome, "circuit_fold", state, style)
+        by_fidelity, *by_folds = axes[min(index, 1)]
+        _fidelity_panel(by_fidelity, outcome, state, _style(index))
+        for panel, sweep in zip(by_folds, folded, strict=True):
+            _fold_panel(panel, outcome, sweep, state, _style(index))
 
     scar = next(iter(outcome.p1))
     perfect, noiseless = outcome.perfect_input.get(scar), results.noiseless[max(results.noiseless)][scar]
@@ -64,7 +64,7 @@ def mitigation_figure(results: Results, outcome: Outcome) -> Figure:
         ("fold", "(b) folded preparation, linear", r"$r$ in $U(U^\dagger U)^r$", perfect),
         ("circuit_fold", "(c) folded whole circuit, exponential", r"$r$ in $U(U^\dagger U)^r$", noiseless),
     )
-    for (top, bottom), (name, title, xlabel, aim) in zip(axes.T, panels, strict=True):
+    for (top, bottom), (name, title, xlabel, aim) in zip(axes.T, panels, strict=False):
         top.set_title(f"{title}\n{_verdict(outcome.fits[name][scar])}", loc="left")
         if aim is not None:
             label = f"{'without noise' if name == 'circuit_fold' else 'perfect input'}: {aim:.3f}"
@@ -104,7 +104,12 @@ def _style(index: int) -> dict:
 
 def _legend(figure: Figure, outcome: Outcome, *more: Line2D) -> None:
     states = [Line2D([], [], ls="", label=s if i else "scar $S_1$", **_style(i)) for i, s in enumerate(outcome.p1)]
-    figure.legend(handles=[*states, *more], loc="outside lower center", ncols=7, frameon=False)
+    figure.legend(
+        handles=[*states, *more],
+        loc="outside lower center",
+        ncols=4 if figure.get_figwidth() < 10 and len(more) > 1 else 7,
+        frameon=False,
+    )
 
 
 def _points(axes: Axes, x: Sequence[float], rows: Sequence[Row], state: str, style: dict) -> None:

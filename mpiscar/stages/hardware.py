@@ -99,14 +99,6 @@ def cancel(job: Job, out: Path) -> None:
         raise ServiceError(f"{error}. Nothing more is sent, but jobs may still run: cancel again.") from None
 
 
-def run_if_simulated(job: Job, out: Path) -> None:
-    """What `mpiscar run` does about [hardware]. It never submits to a real device."""
-    if job.hardware is not None and job.hardware.simulated:
-        submit(job, out)
-    elif job.hardware is not None:
-        log.info("%s is a real device: only `mpiscar hardware submit` sends it jobs", job.hardware.backend)
-
-
 def results(job: Job, out: Path) -> Results | None:
     """The results so far, from the saved counts alone, or None where the run has no campaign."""
     folder = _folder(out)

@@ -10,7 +10,7 @@ import pytest
 
 from mpiscar.errors import InputError, MpiscarError, Stopped, StoreError
 from mpiscar.hardware import queue
-from mpiscar.stages import hardware
+from mpiscar.stages import hardware, hardware_step
 from tests.hardware.loopback import LeftLoopback
 from tests.hardware.stand_in import DROP, TOKEN
 
@@ -304,6 +304,6 @@ def test_a_real_device_needs_an_account_an_instance_and_a_budget(server, bench, 
 def test_run_and_plan_send_a_real_device_nothing(server, bench):
     requests = []
     server.on_request = lambda method, path: requests.append(path)
-    hardware.run_if_simulated(*bench.write())
+    hardware_step.execute(SimpleNamespace(job=bench.write()[0], folder=bench.out))
     assert len(hardware.plan(*bench.write()).parcels) == 3
     assert not requests and not bench.out.exists()

@@ -42,6 +42,7 @@ def test_the_papers_protocol_on_a_heron(tmp_path):
     assert all((tmp_path / "run/hardware" / name).stat().st_size for name in ("fig10.png", "fig11.png"))
 
 
+@pytest.mark.slow
 def test_every_sweep_axis(bench):
     axes = {"twirling": [True, False], "twirls": 4, "decoupling": ["XY4", "none"]}
     paulis = {"pauli_rates": [0.03], "pauli_realisations": 50}
