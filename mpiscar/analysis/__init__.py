@@ -1,0 +1,1 @@
+"""What is measured on eigenstates and on their energies."""

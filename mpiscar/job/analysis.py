@@ -1,0 +1,41 @@
+"""The `[analysis]` table: columns beyond the standard ones, and what the report draws."""
+
+import re
+
+from pydantic import Field, field_validator
+
+from mpiscar.chains.terms import Chain, Term
+from mpiscar.errors import InputError
+from mpiscar.job.table import OneOrMore, Table
+from mpiscar.job.terms import TermTable
+
+_TAKEN = re.compile(
+    "energy|residual|sector|block|degeneracy|basis_fixed|entropy(_[0-9]+)?|participation_ratio|reference_overlap"
+    "|sz_mean|sz_variance|(ferro|antiferro|k)_weight|known_scar|classifier|q|q_.*|marked|agreement|point|seed|row"
+)
+
+
+class AnalysisTable(Table):
+    cuts: OneOrMore[int] = ()
+    operators: dict[str, TermTable] = Field(default_factory=dict)
+    broadening: float | None = Field(None, gt=0)
+
+    @field_validator("operators")
+    @classmethod
+    def _column_names(cls, operators: dict[str, TermTable]) -> dict[str, TermTable]:
+        for name in operators:
+            if not re.fullmatch("[A-Za-z][A-Za-z0-9_]*", name):
+                raise ValueError(f"{name!r} names a column, so it takes a letter and then letters, digits or _.")
+            if _TAKEN.fullmatch(name):
+                raise ValueError(f"the table already has a column {name!r}. Choose another name.")
+        return operators
+
+    def terms(self, chain: Chain) -> dict[str, Term]:
+        return {name: term.build(chain, name) for name, term in self.operators.items()}
+
+    def check(self, chain: Chain) -> None:
+        """Refuse what does not fit on the chain."""
+        for cut in self.cuts:
+            if not 1 <= cut < chain.n:
+                raise InputError(f"analysis.cuts: a cut lies after one of the sites 1 to {chain.n - 1}, not {cut}.")
+        self.terms(chain)
