@@ -1,13 +1,23 @@
-"""Which stage runs when."""
+"""Which stage runs when, for one run and for the points of a sweep."""
 
+import logging
+from collections.abc import Sequence
+from contextlib import ExitStack, nullcontext, suppress
 from importlib import import_module
 from pathlib import Path
 
+from mpiscar.cluster.stopping import check_stop
+from mpiscar.cluster.workers import Workers, open_workers
+from mpiscar.errors import InputError, Stopped
+from mpiscar.files import exclusive_lock
 from mpiscar.job.job import Job
-from mpiscar.stages import diagonalize
-from mpiscar.stages.opening import open_for_writing
-from mpiscar.store.writer import StoreWriter
+from mpiscar.stages import diagonalize, sweep
+from mpiscar.stages.context import Context
+from mpiscar.stages.opening import LOCK_NAME, open_for_writing
+from mpiscar.stages.planning import machine_for
 from mpiscar.team import Team
+
+point_log = logging.getLogger("mpiscar.every_rank")
 
 # For each command, the modules of mpiscar.stages that run after the solver, in order.
 STAGES = {
@@ -19,21 +29,56 @@ STAGES = {
 }
 
 
-def run_stages(job: Job, folder: Path, last: str, team: Team) -> None:
-    """Collective. Runs what is not done yet of stage `last` and of those that it needs."""
-    with open_for_writing(job, folder, team) as store:
+def run_job(job: Job, folder: Path, last: str, team: Team, *, point: int | None = None) -> None:
+    """Collective. Runs what is not done yet of stage `last` and of those that it needs.
+
+    `point` picks one point of a sweep, as a job array does. Several may then run at once.
+    """
+    if point is not None and point >= len(job.points()):
+        raise InputError(f"There is no point {point}: the job's sweep has {len(job.points())}, numbered from 0.")
+    if job.sweep is None:
+        _run_stages(job, folder, STAGES[last], team, folder / "networks")
+        return
+    with ExitStack() as stack:
+        with team.led():
+            if team.rank == 0:
+                sweep.claim(job, folder)
+                if point is None:
+                    stack.enter_context(exclusive_lock(folder / LOCK_NAME))
+        names = [name for name in STAGES[last] if name not in ("hardware_step", "report")]
+        names += ["drop_vectors"] * (last == "report" and not job.sweep.keep_vectors)
+        _run_points(job, folder, range(len(job.points())) if point is None else [point], names, team)
+        with team.led():
+            if team.rank == 0 and point is None:
+                sweep.write_tables(folder)
+                if last == "report":
+                    import_module("mpiscar.stages.report").report_sweep(folder)
+
+
+def _run_points(job: Job, folder: Path, numbers: Sequence[int], names: Sequence[str], team: Team) -> None:
+    """Small points go to one rank each. Large ones take all ranks, one after another."""
+    points, keep_vectors = sweep.points_of(job, folder), job.sweep is None or job.sweep.keep_vectors
+    apart = len(numbers) >= team.size and sweep.fits_one_rank(job, machine_for(job, folder, team))
+    groups = team.size if apart else 1
+    with team.split(groups) as (first, group), suppress(Stopped):  # all ranks stop together, below
+        with open_workers(group) if group.size == 1 else nullcontext() as workers:
+            for number in numbers[first::groups]:
+                check_stop(group)
+                place = points[number].folder
+                _run_stages(job.points()[number], place, names, group, folder / "networks", workers, keep_vectors)
+                if group.rank == 0:
+                    point_log.info(f"sweep: point {number} of {len(points)} is done: {points[number].values}")
+    check_stop(team)
+
+
+def _run_stages(
+    job: Job, folder: Path, names: Sequence[str], team: Team, networks: Path, running: Workers | None = None,
+    keep_vectors: bool = True,
+) -> None:  # fmt: skip
+    with open_for_writing(job, folder, team, need_vectors=keep_vectors) as store:
         diagonalize.execute(job, store, team)
-        if STAGES[last]:
-            _run_on_workers(job, store, STAGES[last], team)
-        team.barrier()
-
-
-def _run_on_workers(job: Job, store: StoreWriter, names: tuple[str, ...], team: Team) -> None:
-    from mpiscar.cluster.workers import open_workers
-    from mpiscar.stages.context import Context
-
-    with team.led(), open_workers(team) as workers:
-        if workers is not None:
-            context = Context(job, store, workers, store.folder / "networks")
-            for name in names:
-                import_module(f"mpiscar.stages.{name}").execute(context)
+        with team.led(), nullcontext(running) if running or not names else open_workers(team) as workers:
+            if workers is not None:
+                context = Context(job, store, workers, networks)
+                for name in names:
+                    import_module(f"mpiscar.stages.{name}").execute(context)

@@ -31,7 +31,12 @@ def command(*arguments, ranks=0):
 def cli(*arguments, ranks=0, status=0, timeout=240, **options):
     """Run the command, and check its exit status and that it shows no traceback."""
     done = subprocess.run(
-        command(*arguments, ranks=ranks), capture_output=True, text=True, timeout=timeout, stdin=subprocess.DEVNULL, **options
+        command(*arguments, ranks=ranks),
+        capture_output=True,
+        text=True,
+        timeout=timeout,
+        stdin=subprocess.DEVNULL,
+        **options,
     )
     assert done.returncode == status, done.stderr
     assert "Traceback" not in done.stderr, done.stderr

@@ -54,17 +54,24 @@ def plan(
 
     machine = machine_for(job, folder, world())
     machine = replace(machine, ranks=ranks, ranks_per_node=ranks) if ranks else machine
+    if points := job.points():
+        job = max(points, key=lambda point: sum(sector.dimension for sector in point.model.build().sectors))
+        print(f"The sweep has {len(points):,} points. This is the largest.\n")
     print(describe(make_plan(job, machine, world())))
 
 
 def _add_stage(name: str) -> None:
     @app.command(name, help=_STAGE_HELP[name])
-    def stage(job_file: JobFile, out: Out = None) -> None:
+    def stage(
+        job_file: JobFile,
+        out: Out = None,
+        point: Annotated[int | None, typer.Option(min=0, help="Only this point of the job's sweep, from 0.")] = None,
+    ) -> None:
         job, folder = load(job_file, out)
         from mpiscar.cluster.mpi import world
-        from mpiscar.pipeline import run_stages
+        from mpiscar.pipeline import run_job
 
-        run_stages(job, folder, "report" if name == "run" else name, world())
+        run_job(job, folder, "report" if name == "run" else name, world(), point=point)
 
 
 for _name in _STAGE_HELP:
@@ -72,11 +79,18 @@ for _name in _STAGE_HELP:
 
 
 @app.command()
-def table(run: RunFolder) -> None:
+def table(
+    run: RunFolder,
+    summary: Annotated[bool, typer.Option("--summary", help="For a sweep: means, with errors over seeds.")] = False,
+) -> None:
     """Print a CSV row for each eigenstate, by ascending energy."""
-    from mpiscar.run_folder import Run
+    from mpiscar.api import Sweep, open_run
 
-    Run(run).table().to_csv(sys.stdout, index=False, lineterminator="\n")
+    opened = open_run(run)
+    if summary and not isinstance(opened, Sweep):
+        raise InputError(f"--summary averages over a sweep, and {run} is a single run. Leave it out.")
+    frame = opened.summary() if summary and isinstance(opened, Sweep) else opened.table()
+    frame.to_csv(sys.stdout, index=False, lineterminator="\n")
 
 
 @app.command()
@@ -84,5 +98,7 @@ def verify(run: RunFolder) -> None:
     """Check a run's checksums, counts and residuals, read back from disk."""
     from mpiscar.cluster.mpi import world
     from mpiscar.stages.verify import verify
+    from mpiscar.store.sweep import Manifest, is_sweep
 
-    print(verify(run, world()))
+    for folder in [point.folder for point in Manifest.read(run).points] if is_sweep(run) else [run]:
+        print(verify(folder, world()))

@@ -5,17 +5,20 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import Field, SerializeAsAny, field_validator, model_validator
+from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator, model_validator
 
 from mpiscar.chains.symmetry import find_symmetries
 from mpiscar.errors import InputError
+from mpiscar.job.analysis import AnalysisTable
 from mpiscar.job.hardware import Hardware
 from mpiscar.job.model import ModelTable, table_for
 from mpiscar.job.qcnn import QcnnTable
 from mpiscar.job.spectrum import SpectrumTable
+from mpiscar.job.sweep import SweepTable, substituted
 from mpiscar.job.table import Table, validated
 
 MAX_FILE_BYTES = 10_000_000
+_NOT_SWEPT = ("dask", "slurm", "hardware", "sweep")
 
 
 def default_folder(job_file: str | Path) -> Path:
@@ -28,8 +31,11 @@ class Job(Table):
     seed: int = Field(0, ge=0, lt=2**63)
     model: SerializeAsAny[ModelTable]
     spectrum: SpectrumTable = Field(default_factory=SpectrumTable)
+    analysis: AnalysisTable = Field(default_factory=AnalysisTable)
     qcnn: QcnnTable = Field(default_factory=QcnnTable.model_construct)
     hardware: Hardware | None = None
+    sweep: SweepTable | None = None
+    _points: list["Job"]
 
     @field_validator("model", mode="before")
     @classmethod
@@ -41,6 +47,36 @@ class Job(Table):
         model, wanted = self.model.build(), self.spectrum.request().blocks
         for sector in model.sectors if wanted else ():
             find_symmetries(model, sector, wanted)
+        return self
+
+    @model_validator(mode="after")
+    def _hardware_suits_the_model(self) -> Self:
+        if self.hardware:
+            self.hardware.check_model(self.model)
+        return self
+
+    @model_validator(mode="after")
+    def _points_are_valid(self, info: ValidationInfo) -> Self:
+        if self.sweep and (self.hardware or any(key.split(".")[0] in _NOT_SWEPT for key in self.sweep.values)):
+            raise ValueError(f"[sweep] cannot vary {', '.join(_NOT_SWEPT)}, nor stand beside [hardware]. Remove one.")
+        base = {key: value for key, value in self.record().items() if key != "sweep"} if self.sweep else {}
+        self._points = [
+            validated(Job, substituted(base, values), source=f"sweep, at {values}", folder=info.context)
+            for values in (self.sweep.combinations() if self.sweep else ())
+        ]
+        return self
+
+    def points(self) -> list["Job"]:
+        """The job of each of the sweep's combinations."""
+        return self._points
+
+    def identity(self) -> dict[str, Any]:
+        """What decides the eigenstates. A run's folder takes only jobs that agree on it."""
+        return {"model": self.model.record(), "spectrum": self.spectrum.selection()}
+
+    @model_validator(mode="after")
+    def _analysis_fits(self) -> Self:
+        self.analysis.check(self.model.build().chain)
         return self
 
     @classmethod

@@ -12,6 +12,7 @@ from mpiscar.spectrum.survey import refuse_the_impossible
 from mpiscar.stages.planning import machine_for
 from mpiscar.store.damage import damaged_units
 from mpiscar.store.store import STORE_NAME, Store
+from mpiscar.store.sweep import is_sweep
 from mpiscar.store.table import StoredStates
 from mpiscar.store.writer import StoreWriter
 from mpiscar.team import Team
@@ -19,28 +20,31 @@ from mpiscar.team import Team
 log = logging.getLogger(__name__)
 
 LOCK_NAME = ".lock"
-_OUTPUTS = ("report.html", "figures", "networks", "summary.txt")
+_OUTPUTS = ("report.html", "figures", "networks", "summary.txt", "table.csv", "summary.csv")
 
 
 @contextmanager
-def open_for_writing(job: Job, folder: Path, team: Team) -> Iterator[StoreWriter]:
-    """Collective. Only rank 0's view of the root's attributes stays current."""
+def open_for_writing(job: Job, folder: Path, team: Team, *, need_vectors: bool = True) -> Iterator[StoreWriter]:
+    """Collective. Only rank 0's view of the root's attributes stays current.
+
+    A store whose vectors were dropped starts again where they are needed, or where the job has changed.
+    """
     if not team.share((folder / STORE_NAME).exists()):
         refuse_the_impossible(job.model.build(), job.spectrum.request(), machine_for(job, folder, team))
     with ExitStack() as stack:
         with team.led():
             if team.rank == 0:
-                _refuse_foreign_folder(folder)
+                refuse_foreign_folder(folder)
                 folder.mkdir(parents=True, exist_ok=True)
                 stack.enter_context(exclusive_lock(folder / LOCK_NAME))
-                stack.callback(_claim(job, folder).clear_drafts)
+                stack.callback(_claim(job, folder, need_vectors).clear_drafts)
         _repair(StoreWriter(folder), team)
         store = StoreWriter(folder)
         team.barrier()
         yield store
 
 
-def _refuse_foreign_folder(folder: Path) -> None:
+def refuse_foreign_folder(folder: Path) -> None:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file, and a run needs a folder. Choose another with --out.")
     if not (folder / LOCK_NAME).exists() and not (folder / STORE_NAME).exists():
@@ -48,8 +52,10 @@ def _refuse_foreign_folder(folder: Path) -> None:
             raise InputError(f"{folder} is not a run, and its {name} would be overwritten. Choose another with --out.")
 
 
-def _claim(job: Job, folder: Path) -> StoreWriter:
-    record = {key: value for key, value in job.record().items() if key != "hardware"}
+def _claim(job: Job, folder: Path, need_vectors: bool) -> StoreWriter:
+    if is_sweep(folder):
+        raise InputError(f"{folder} holds a sweep, and this job is a single run. Choose another folder with --out.")
+    record = {key: value for key, value in job.record().items() if key not in ("hardware", "dask", "slurm")}
     identity = {"job": record, "selection": job.spectrum.selection()}
     if not (folder / STORE_NAME).exists():
         return StoreWriter.create(folder, identity)
@@ -69,7 +75,7 @@ def _claim(job: Job, folder: Path) -> StoreWriter:
             f"{folder} holds the eigenstates of another job ({changes[0]}). Nothing was changed. "
             "Choose another folder with --out."
         )
-    if changes:
+    if changes or (not store.has_vectors and (need_vectors or store.job != record)):
         store.discard(store.root)
         return StoreWriter.create(folder, identity)
     store.update(**identity)
@@ -90,8 +96,10 @@ def _repair(store: StoreWriter, team: Team) -> None:
         broken = {unit for part in found for unit in part}
         # Amplitudes mean nothing without the basis that they were written in.
         broken |= {store.slice_path(key) for key in keys if store.block_path(key) / "basis" in broken}
+        if broken and not store.has_vectors:
+            broken |= set(map(store.slice_path, keys))
         if any(store.slice_path(key) in broken or not store.has_slice(key) for key in keys):
-            store.update(diagonalized=False, published={})
+            store.update(diagonalized=False, published={}, vectors_dropped=False)
             store.set_plans(store.plans.values())
         for unit in sorted(broken, key=lambda unit: unit.name == "basis"):
             log.warning(f"{unit.relative_to(store.folder)} is damaged, and will be redone")

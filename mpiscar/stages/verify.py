@@ -35,6 +35,9 @@ def verify(folder: Path, team: Team) -> str:
         )
     rows = len(StoredStates.read(store).table()["energy"])
 
+    if not store.has_vectors:
+        return f"OK: {rows:,} states in {len(keys)} slices. All checksums match. The vectors were not kept."
+
     model, worst = model_table(store.job["model"], source=str(folder)).build(), np.zeros(2)
     for (sector, _), of_block in groupby(mine, key=lambda key: (key.sector, key.block)):
         first, *rest = of_block

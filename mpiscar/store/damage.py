@@ -25,7 +25,7 @@ def damaged_units(store: Store, keys: Iterable[SliceKey]) -> dict[Path, StoreErr
             batches = store.batches(key)
             for name in SOLVER_COLUMNS:
                 store.column(key, name)
-            for batch in batches:
+            for batch in batches if store.has_vectors else ():
                 store.amplitudes(batch)
         except (StoreError, KeyError) as error:
             unit = store.slice_path(key)

@@ -1,12 +1,23 @@
 """The names of a store's parts, and what it records about each sector."""
 
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
 from mpiscar.chains.symmetry import Symmetry
+from mpiscar.errors import InputError
 from mpiscar.spectrum.levels import Extent
 
 FORMAT_VERSION = 1
+
+
+def require_known_format(version: object, folder: Path) -> None:
+    if version != FORMAT_VERSION:
+        raise InputError(
+            f"{folder} has store format version {version}, and this mpiscar reads up to {FORMAT_VERSION}. "
+            "Upgrade mpiscar."
+        )
+
 
 CONVENTIONS = {
     "bits": "site 1 is the top bit of a configuration",

@@ -9,7 +9,7 @@ import numpy as np
 from mpiscar.chains.sector import Sector
 from mpiscar.errors import InputError, StoreError
 from mpiscar.store import units
-from mpiscar.store.records import FORMAT_VERSION, Batch, SectorPlan, SliceKey
+from mpiscar.store.records import Batch, SectorPlan, SliceKey, require_known_format
 
 if TYPE_CHECKING:
     from mpiscar.chains.block import Block
@@ -36,11 +36,7 @@ class Store:
                 f"{self.root / units.METADATA} is missing or damaged, and it describes the whole run. "
                 "Restore it from a copy, or run the job again in a new folder."
             ) from None
-        if version != FORMAT_VERSION:
-            raise InputError(
-                f"{folder} has store format version {version}, and this mpiscar reads up to {FORMAT_VERSION}. "
-                "Upgrade mpiscar."
-            )
+        require_known_format(version, self.folder)
 
     @property
     def job(self) -> dict[str, Any]:
@@ -55,6 +51,10 @@ class Store:
     def published(self) -> dict[str, dict[str, Any]]:
         """For each later stage that has finished, what it recorded."""
         return self.attributes["published"]
+
+    @property
+    def has_vectors(self) -> bool:
+        return not self.attributes.get("vectors_dropped")
 
     @cached_property
     def plans(self) -> dict[int, SectorPlan]:
@@ -84,6 +84,10 @@ class Store:
 
     def amplitudes(self, batch: Batch) -> np.ndarray:
         """A column for each state, in its block's basis."""
+        if not self.has_vectors:
+            raise InputError(
+                f"{self.folder} kept its table but not its vectors. Run it with sweep.keep_vectors = true."
+            )
         return units.read_rows(self.slice_path(batch.slice) / "amplitudes", batch.start, batch.stop).T
 
     def basis(self, key: SliceKey) -> tuple[np.ndarray, np.ndarray]:

@@ -16,6 +16,7 @@ from mpiscar.store.store import SOLVER_COLUMNS, STORE_NAME, Store
 from mpiscar.version import __version__
 
 _STAGING = ".staging"
+_LIBRARIES = ("numpy", "scipy", "numba", "zarr", "slepc4py")
 _CHUNK_BYTES = 4e6
 _BATCH_BYTES = 32e6
 
@@ -24,8 +25,7 @@ class StoreWriter(Store):
     @classmethod
     def create(cls, folder: Path, identity: Mapping[str, Any]) -> "StoreWriter":
         versions = {"mpiscar": __version__, "python": sys.version.split()[0]}
-        for package in ("numpy", "scipy", "numba", "zarr", "slepc4py"):
-            versions |= {package: found.version for found in metadata.distributions(name=package)}
+        versions |= {name: found.version for name in _LIBRARIES for found in metadata.distributions(name=name)}
         attributes = {"format_version": FORMAT_VERSION, **identity, "conventions": CONVENTIONS, "versions": versions}
         progress = {"sectors": [], "diagonalized": False, "published": {}}
         units.commit(units.draft(folder / _STAGING), folder / STORE_NAME, attributes | progress)
@@ -88,6 +88,11 @@ class StoreWriter(Store):
         units.write_array(unit / "values", np.column_stack(list(columns.values())).astype(float), ["row", "column"])
         types = {column: np.asarray(values).dtype.name for column, values in columns.items()}
         units.commit(unit, self.result_path(name, batch), {"first_state": batch.start, "columns": types})
+
+    def drop_vectors(self) -> None:
+        self.update(vectors_dropped=True)
+        for key in self.slices():
+            self.discard(self.slice_path(key) / "amplitudes")
 
     def discard(self, unit: Path) -> None:
         """Take a unit out in one step, so that a crash cannot leave half of it."""

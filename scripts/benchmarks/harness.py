@@ -23,7 +23,9 @@ def measure(command, *, timeout=3600, **options):
     """Run a command to its end. One that outlasts `timeout` is ended, and marked as not finished."""
     with tempfile.TemporaryFile("w+") as output:
         started, peak = time.perf_counter(), 0
-        process = psutil.Popen(list(map(str, command)), stdout=output, stderr=output, stdin=subprocess.DEVNULL, **options)
+        process = psutil.Popen(
+            list(map(str, command)), stdout=output, stderr=output, stdin=subprocess.DEVNULL, **options
+        )
         while (status := _wait(process)) is None and time.perf_counter() - started < timeout:
             peak = max(peak, _resident(process))
         seconds = time.perf_counter() - started
@@ -65,5 +67,7 @@ def print_header(*titles):
 
 
 def print_row(*cells):
-    texts = [(f"{cell:,.0f}" if cell >= 100 else f"{cell:.3g}") if isinstance(cell, float) else str(cell) for cell in cells]
+    texts = [
+        (f"{cell:,.0f}" if cell >= 100 else f"{cell:.3g}") if isinstance(cell, float) else str(cell) for cell in cells
+    ]
     print("| " + " | ".join(texts) + " |", flush=True)

@@ -1,0 +1,77 @@
+"""The Python API's front door."""
+
+import atexit
+import shutil
+import tempfile
+import traceback
+import weakref
+from collections.abc import Mapping
+from contextlib import nullcontext
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mpiscar.errors import InputError
+from mpiscar.run_folder import Run
+from mpiscar.store.sweep import is_sweep
+from mpiscar.sweep_folder import Sweep
+
+if TYPE_CHECKING:
+    from mpiscar.job.job import Job
+    from mpiscar.job.model import ModelTable
+
+
+def open_run(folder: str | Path) -> Run | Sweep:
+    """Open what `run` wrote: read-only, lazy, and without MPI."""
+    return Sweep(folder) if is_sweep(folder) else Run(folder)
+
+
+def model(name: str, **keys: Any) -> "ModelTable":
+    """A model from the keys of a job's `[model]` table. `lambda` is spelled `lambda_`."""
+    from mpiscar.job.model import model_table
+
+    return model_table({"name": name, **keys}, source="model")
+
+
+def run(
+    job: "Job | Mapping[str, Any] | str | Path", out: str | Path | None = None, *, until: str = "report"
+) -> Run | Sweep:
+    """Run what is not done yet of a job, up to the stage `until`. Under mpirun, call it on every rank.
+
+    A job file's folder defaults to runs/ and its name. For a job built in Python it is a temporary one, which
+    goes when the result does.
+    """
+    from mpiscar.cluster.mpi import failing_together, world
+    from mpiscar.job.job import Job, default_folder
+    from mpiscar.job.table import validated
+    from mpiscar.pipeline import STAGES, run_job
+
+    if until not in STAGES:
+        raise InputError(f"There is no stage {until!r}. Choose from {', '.join(STAGES)}.")
+    if isinstance(job, str | Path):
+        job, out = Job.load(job), out or default_folder(job)
+    elif not isinstance(job, Job):
+        job = validated(Job, job, source="job")
+    team = world()
+    folder = Path(out or team.share(tempfile.mkdtemp(prefix="mpiscar-") if team.rank == 0 else ""))
+    remove = partial(shutil.rmtree, folder, ignore_errors=True)
+    if not out and team.rank == 0:
+        atexit.register(remove)
+    with failing_together(team, _print_traceback) if team.size > 1 else nullcontext():
+        run_job(job, folder, until, team)
+    result = open_run(folder)
+    if not out and team.size == 1:  # among several ranks, another may still be reading
+        weakref.finalize(result, remove)
+    return result
+
+
+def solve(model: "ModelTable | Mapping[str, Any]", *, out: str | Path | None = None, **spectrum: Any) -> Run:
+    """Find and analyse eigenstates. The other keywords are those of a job's `[spectrum]` table."""
+    result = run({"model": model, "spectrum": spectrum}, out, until="analyze")
+    assert isinstance(result, Run)
+    return result
+
+
+def _print_traceback(error: BaseException) -> int:
+    traceback.print_exception(error)
+    return getattr(error, "exit_status", 1)
