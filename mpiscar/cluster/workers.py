@@ -1,49 +1,202 @@
 """Dask workers for the stages after the solver, started when first needed."""
 
+import logging
+import queue
+import time
+import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import cached_property
-from typing import Any, TypeVar
+from functools import cached_property, partial
+from itertools import islice
+from operator import call
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
 
+from mpiscar.cluster.cores import Seat
 from mpiscar.cluster.stopping import check_stop
+from mpiscar.errors import MpiscarError
+from mpiscar.job.cluster import DaskTable, SlurmTable
 from mpiscar.team import Team
+
+if TYPE_CHECKING:
+    from mpiscar.cluster.pools import Pool
+
+log = logging.getLogger(__name__)
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+REPORT_NAME = "dask-performance.html"
+
+_MOST_THREADS = 8  # past this, the Python between the kernels would hold threads back
+_LEAST_IN_FLIGHT = 256
+_MOST_LOSSES = 3  # for each worker, with no task finished in between
+_CALL_TAG = 7520
+
 
 class Workers:
-    def __init__(self, stack: ExitStack) -> None:
-        self._stack = stack
+    """What rank 0 hands its tasks to."""
+
+    def __init__(self, stack: ExitStack, team: Team, seat: Seat, dask: DaskTable, slurm: SlurmTable, folder: Path):
+        self._stack, self._team, self._seat = stack, team, seat
+        self._dask, self._slurm, self._folder = dask, slurm, folder
+        self._losses = 0
 
     @cached_property
-    def client(self) -> Any:
-        from distributed import Client, LocalCluster
-
-        cluster = LocalCluster(threads_per_worker=1, security=True, dashboard_address="127.0.0.1:0")
-        return self._stack.enter_context(Client(self._stack.enter_context(cluster)))
+    def mode(self) -> str:
+        settings = self._dask
+        if settings.mode != "auto":
+            return settings.mode
+        if settings.scheduler:
+            return "existing"
+        if self._team.size > 1:
+            return "mpi"
+        return "local" if settings.workers or self._seat.usable > _MOST_THREADS else "threads"
 
     @property
     def count(self) -> int:
         """How many tasks can run at once."""
-        return sum(self.client.nthreads().values())
+        return 1 if self.mode == "serial" else max(1, sum(self._pool.client.nthreads().values()))
 
     def map(
         self, function: Callable[[Item], Result], items: Sequence[Item], *, name: str
     ) -> Iterator[tuple[Item, Result]]:
         """Yield (item, function(item)) as each finishes. `name` is what the dashboard shows."""
-        from distributed import as_completed
-
-        if not items:
-            return
-        futures = dict(zip(self.client.map(function, items, key=name, pure=False), items, strict=True))
-        for future in as_completed(futures):
-            yield futures.pop(future), future.result()
+        serial = ((item, function(item)) for item in items)
+        for pair in serial if self.mode == "serial" or not items else self._map_on_dask(function, items, name):
+            yield pair
             check_stop()
+
+    def _map_on_dask(
+        self, function: Callable[[Item], Result], items: Sequence[Item], name: str
+    ) -> Iterator[tuple[Item, Result]]:
+        client, limit = self._pool.client, max(_LEAST_IN_FLIGHT, 4 * self.count)
+        waiting, group = iter(range(len(items))), f"{name}-{uuid.uuid4().hex}"
+        running: dict[Any, int] = {}
+        finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        try:
+            for _ in items:
+                if len(running) <= limit // 2 and (numbers := list(islice(waiting, limit // 2))):
+                    # Dask would search bare items for tasks and collections.
+                    tasks = [partial(function, items[number]) for number in numbers]
+                    futures = client.map(call, tasks, key=[(group, number) for number in numbers])
+                    for future, number in zip(futures, numbers, strict=True):
+                        running[future] = number
+                        future.add_done_callback(finished.put)
+                future, result = self._next_result(finished, name)
+                number = running.pop(future)
+                future.release()
+                yield items[number], result
+        finally:
+            for future in running:
+                future.release()
+
+    def _next_result(self, finished: "queue.SimpleQueue[Any]", name: str) -> tuple[Any, Any]:
+        from distributed import KilledWorker
+        from distributed.client import FutureCancelledError
+
+        while True:
+            self._tend(self._pool)
+            try:
+                future = finished.get(timeout=0.1)
+            except queue.Empty:
+                continue
+            try:
+                result = future.result(timeout=5)
+            except KilledWorker:
+                raise MpiscarError(
+                    f"A task of the {name} stage killed each worker that tried it, most likely by running out of "
+                    "memory. Finished work is saved: use fewer dask.workers or more memory, and run again."
+                ) from None
+            except FutureCancelledError:
+                raise _scheduler_lost() from None
+            except TimeoutError:
+                if future.status == "error":
+                    raise
+                future.add_done_callback(finished.put)  # its worker died holding the result, so it is being redone
+            else:
+                self._losses = 0
+                return future, result
+
+    def _tend(self, pool: "Pool") -> None:
+        check_stop()
+        if pool.client.status != "running":
+            raise _scheduler_lost()
+        if lost := pool.revive():
+            self._losses += lost
+            if self._losses > _MOST_LOSSES * max(2, pool.expected, self._dask.workers or 0):
+                raise MpiscarError(f"The Dask workers keep dying. {pool.advice} Finished work is saved.")
+            log.warning(f"dask: replacing {lost} lost worker{'s' * (lost > 1)}")
+
+    @cached_property
+    def _pool(self) -> "Pool":
+        from distributed import performance_report
+
+        from mpiscar.cluster.servers import quiet_dask
+
+        self._stack.enter_context(quiet_dask())
+        pool, said = self._start(), time.monotonic()
+        while len(threads := pool.client.nthreads()) < pool.expected:
+            self._tend(pool)
+            time.sleep(0.02 if self.mode in ("mpi", "local") else 0.3)
+            if time.monotonic() > said + 10:
+                log.info(f"dask: waiting for workers, with {len(threads)} of {pool.expected} here")
+                said = time.monotonic() + 290
+        total = sum(threads.values())
+        log.info(
+            f"dask: {self.mode} mode, {total} thread{'s' * (total > 1)} in {len(threads)} worker{'s' * (len(threads) > 1)}"
+        )
+        if self._dask.performance_report:
+            self._stack.enter_context(pool.client.as_current())
+            self._stack.enter_context(performance_report(str(self._folder / REPORT_NAME), stacklevel=0))
+        return pool
+
+    def _start(self) -> "Pool":
+        from mpiscar.cluster import pools
+
+        stack, settings, seat = self._stack, self._dask, self._seat
+        if self.mode == "slurm":
+            from mpiscar.cluster.jobqueue import on_queued_jobs
+
+            return on_queued_jobs(stack, settings, self._slurm, self._folder)
+        if self.mode == "mpi":
+            return pools.on_ranks(stack, settings, seat, self._team.size, partial(_call_ranks, self._team))
+        if self.mode == "existing":
+            return pools.existing(stack, settings)
+        start = {"threads": pools.in_process, "local": pools.local, "srun": pools.through_srun}[self.mode]
+        return start(stack, settings, seat)
+
+
+def _scheduler_lost() -> MpiscarError:
+    return MpiscarError("The connection to the Dask scheduler was lost. Finished work is saved: run again.")
 
 
 @contextmanager
-def open_workers(team: Team) -> Iterator[Workers | None]:
+def open_workers(team: Team, dask: DaskTable, slurm: SlurmTable, folder: Path) -> Iterator[Workers | None]:
     """Collective. Rank 0 gets the workers; the other ranks serve it, and get None once it is done."""
+    seat = Seat.of(team)
     with ExitStack() as stack:
-        yield Workers(stack) if team.rank == 0 else None
+        if team.rank == 0:
+            stack.callback(_call_ranks, team, None)
+            yield Workers(stack, team, seat, dask, slurm, folder)
+            return
+        if invitation := _await_call(team):
+            from mpiscar.cluster.pools import host_worker, rank_threads
+            from mpiscar.cluster.servers import quiet_dask
+
+            stack.enter_context(quiet_dask())
+            host_worker(stack, *invitation, threads=rank_threads(dask, seat), rank=team.rank)
+            _await_call(team)
+    yield None
+
+
+def _call_ranks(team: Team, message: object) -> None:
+    for rank in range(1, team.size):
+        team.comm.send(message, dest=rank, tag=_CALL_TAG)
+
+
+def _await_call(team: Team) -> Any:
+    """A blocking receive would spin on the core that the worker needs."""
+    while not team.comm.iprobe(source=0, tag=_CALL_TAG):
+        time.sleep(0.02)
+    return team.comm.recv(source=0, tag=_CALL_TAG)
