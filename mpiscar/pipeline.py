@@ -10,6 +10,7 @@ from mpiscar.cluster.stopping import check_stop
 from mpiscar.cluster.workers import Workers, open_workers
 from mpiscar.errors import InputError, Stopped
 from mpiscar.files import exclusive_lock
+from mpiscar.job.cluster import DaskTable
 from mpiscar.job.job import Job
 from mpiscar.stages import diagonalize, sweep
 from mpiscar.stages.context import Context
@@ -61,7 +62,8 @@ def _run_points(job: Job, folder: Path, numbers: Sequence[int], names: Sequence[
     apart = len(numbers) >= team.size and sweep.fits_one_rank(job, machine_for(job, folder, team))
     groups = team.size if apart else 1
     with team.split(groups) as (first, group), suppress(Stopped):  # all ranks stop together, below
-        with open_workers(group) if group.size == 1 else nullcontext() as workers:
+        dask = job.dask if groups == 1 else DaskTable(mode="serial")  # the other ranks have the other cores
+        with open_workers(group, dask, job.slurm, folder) if group.size == 1 else nullcontext() as workers:
             for number in numbers[first::groups]:
                 check_stop(group)
                 place = points[number].folder
@@ -77,7 +79,8 @@ def _run_stages(
 ) -> None:  # fmt: skip
     with open_for_writing(job, folder, team, need_vectors=keep_vectors) as store:
         diagonalize.execute(job, store, team)
-        with team.led(), nullcontext(running) if running or not names else open_workers(team) as workers:
+        opened = nullcontext(running) if running or not names else open_workers(team, job.dask, job.slurm, folder)
+        with team.led(), opened as workers:
             if workers is not None:
                 context = Context(job, store, workers, networks)
                 for name in names:

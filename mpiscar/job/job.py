@@ -10,6 +10,7 @@ from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator, mod
 from mpiscar.chains.symmetry import find_symmetries
 from mpiscar.errors import InputError
 from mpiscar.job.analysis import AnalysisTable
+from mpiscar.job.cluster import DaskTable, SlurmTable
 from mpiscar.job.hardware import Hardware
 from mpiscar.job.model import ModelTable, table_for
 from mpiscar.job.qcnn import QcnnTable
@@ -34,6 +35,8 @@ class Job(Table):
     analysis: AnalysisTable = Field(default_factory=AnalysisTable)
     qcnn: QcnnTable = Field(default_factory=QcnnTable.model_construct)
     hardware: Hardware | None = None
+    dask: DaskTable = Field(default_factory=DaskTable)
+    slurm: SlurmTable = Field(default_factory=SlurmTable)
     sweep: SweepTable | None = None
     _points: list["Job"]
 
