@@ -15,6 +15,7 @@ from mpiscar.job.hardware import Hardware
 log = logging.getLogger(__name__)
 
 PATIENCE = 20  # turns in a row that may fail while waiting; the pause between them grows
+ACCOUNTING_SECONDS = 3600
 GO_ON = "Nothing is lost: run `mpiscar hardware submit` again later, or `mpiscar hardware collect --wait`."
 
 
@@ -77,7 +78,9 @@ class Driver:
         upcoming = progress.parcels("ready", "scheduled")
         if self.folder.cancelled or not upcoming:
             return False
-        return bool(progress.reserved_seconds or progress.affordable_seconds(upcoming[0]))
+        # Accounting that is still to come may free enough of the budget.
+        ends = [job.finished_at or 0.0 for job in progress.ledger.jobs() if job.charged_seconds is None]
+        return time.time() < max(ends, default=0.0) + ACCOUNTING_SECONDS or progress.affordable_seconds(upcoming[0]) > 0
 
     def _explain_leftovers(self, progress: Progress) -> None:
         upcoming = progress.parcels("ready", "scheduled")
@@ -87,7 +90,7 @@ class Driver:
             reserved, needed = progress.reserved_seconds, sum(parcel.seconds for parcel in upcoming)
             remedy = "Raise [hardware] budget_seconds and submit again."
             if reserved:
-                remedy = f"Sent jobs hold {reserved:g} s; `collect --wait` goes on as far as they leave over."
+                remedy = f"Sent jobs hold {reserved:g} s. Raise it, or let `collect --wait` use what they leave over."
             raise Stopped(
                 f"The budget of {self.settings.budget_seconds:g} QPU s holds back {len(upcoming)} jobs that "
                 f"need about {needed:.0f} s; {progress.charged_seconds:g} s are spent. {remedy}"

@@ -59,11 +59,12 @@ def simulate(folder: Folder, campaign: Campaign, backend: BackendV2) -> None:
         check_stop()
         counts = {}
         for point in parcel.points:
-            key = (parcel.variant, point)
-            if point.sweep == "pauli" or key not in shared:
-                shared[key] = _probabilities(campaign, parcel, point, backend, noise)
+            if (probabilities := shared.get((parcel.variant, point))) is None:
+                probabilities = _probabilities(campaign, parcel, point, backend, noise)
+            if point.sweep != "pauli":
+                shared[parcel.variant, point] = probabilities
             rng = campaign.random(parcel, point, f"shots {parcel.variant.twirling} {parcel.variant.decoupling}")
-            drawn = rng.multinomial(campaign.settings.shots // len(shared[key]), shared[key]).sum(axis=0)
+            drawn = rng.multinomial(campaign.settings.shots // len(probabilities), probabilities).sum(axis=0)
             bits = len(drawn).bit_length() - 1
             counts[point.label] = {f"{outcome:0{bits}b}": int(drawn[outcome]) for outcome in drawn.nonzero()[0]}
         Counts(counts=counts).save(folder.counts_file(parcel))

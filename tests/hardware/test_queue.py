@@ -307,3 +307,21 @@ def test_run_and_plan_send_a_real_device_nothing(server, bench):
     hardware_step.execute(SimpleNamespace(job=bench.write()[0], folder=bench.out))
     assert len(hardware.plan(*bench.write()).parcels) == 3
     assert not requests and not bench.out.exists()
+
+
+def test_a_refused_token_is_reported_without_the_token(server, bench, caplog, recwarn):
+    server.on_request = lambda method, path: (400, {"errorMessage": f"{TOKEN} is unknown"})
+    with pytest.raises(MpiscarError, match="Could not connect") as failure:
+        hardware.submit(*bench.write())
+    assert TOKEN not in f"{failure.value}{caplog.text}{[str(warning.message) for warning in recwarn]}"
+
+
+@pytest.mark.parametrize("suffix", ["", "/results"], ids=["the job", "its result"])
+def test_what_the_service_has_deleted_is_sent_again(server, bench, suffix):
+    run = bench.write(groups=1)
+    hardware.submit(*run)
+    server.jobs["job1"].run(4)
+    server.on_request = lambda method, path: (404, {}) if path == f"/jobs/job1{suffix}" else None
+    hardware.collect(*run, wait=True)
+    bench.assert_counted_once(server)
+    assert bench.read("counts/g01j1.json")["job"] == "job2"
