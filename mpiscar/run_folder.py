@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mpiscar.errors import InputError
+from mpiscar.run_analysis import RunAnalysis
 from mpiscar.store.store import Store
 from mpiscar.store.table import StoredStates
 
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from mpiscar.job.model import ModelTable
 
 
-class Run:
+class Run(RunAnalysis):
     """Read-only and lazy. It never starts MPI."""
 
     def __init__(self, folder: str | Path) -> None:
