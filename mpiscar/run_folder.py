@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
     from mpiscar.chains.block import Block
     from mpiscar.job.model import ModelTable
+    from mpiscar.qcnn.network import Network
 
 
 class Run(RunAnalysis):
@@ -46,6 +47,14 @@ class Run(RunAnalysis):
         import pandas as pd
 
         return pd.DataFrame(self.stored.table())
+
+    def classifier(self) -> "Network":
+        """The network that gives the table's q. It exports with `to_qiskit()`, `to_qasm()` and `to_json()`."""
+        from mpiscar.qcnn.network import Network
+
+        if not self.store.published.get("train", {}).get("networks"):
+            raise InputError(f"{self.folder} has no network. Run `mpiscar train` on a model with known scars.")
+        return Network.load(self.folder / self.store.published["train"]["networks"][0])
 
     def state(self, row: "int | pd.Series") -> tuple[np.ndarray, np.ndarray]:
         """(configurations, amplitudes) of a row of the table, over its whole sector, in the site basis."""
