@@ -80,16 +80,16 @@ def splat(_: Any, value: Any, width: Any) -> Any:
     return vector(value, width), emit
 
 
-@intrinsic
-def times_i(_: Any, vector: Any) -> Any:
-    """Multiply by i, reading neighbouring lanes as the real and imaginary parts of complex numbers."""
+@intrinsic(prefer_literal=True)
+def zip_pairs(_: Any, left: Any, i: Any, right: Any, j: Any) -> Any:
+    """`zip_pairs(left, i, right, j)`: each pair of lanes becomes (left's pair[i], right's pair[j])."""
+    pairs = range(0, left.width, 2)
+    picks = [lane for pair in pairs for lane in (pair + i.literal_value, left.width + pair + j.literal_value)]
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        picks = [lane + 1 + vector.width if lane % 2 == 0 else lane - 1 for lane in range(vector.width)]
-        mask = ir.VectorType(cgutils.int32_t, vector.width)(picks)
-        return builder.shuffle_vector(args[0], builder.fneg(args[0]), mask)
+        return builder.shuffle_vector(args[0], args[2], ir.VectorType(cgutils.int32_t, left.width)(picks))
 
-    return vector(vector), emit
+    return left(left, i, right, j), emit
 
 
 def _define_arithmetic(symbol: Any, instruction: str) -> None:

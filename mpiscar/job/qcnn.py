@@ -75,7 +75,7 @@ class QcnnTable(Table):
         if self.preset == "default" and (sliding or not exact_scars):
             settings |= _UNSHARED | {"exploring_weight": 1.3}
         if self.preset in ("default", "deep") and sliding:
-            settings["ancillas"] = 2  # a window has no frozen ends to work in
+            settings |= {"ancillas": 2, "scar_weight": 8.0}  # a window has no frozen ends to work in
         own = self.model_dump(exclude={"sliding_sites", "network", "hold_out", "ensemble", *ENGINE_KEYS})
         return settings | {key: value for key, value in own.items() if value is not None}
 

@@ -20,7 +20,7 @@ class Differentiator:
     def __init__(self, network: Network, configurations: NDArray[np.int64], columns: int) -> None:
         self.columns = -(-columns // LANES) * LANES
         self._blocks = blocks = fuse(network)
-        self._order, stages = sweep(blocks.pairs, network.output, network.sites, configurations)
+        self._places, stages = sweep(blocks.pairs, network.output, network.sites, configurations)
         unit, qubits = 2 * self.columns, list(range(network.qubits))
         self._stages = [
             (
@@ -43,8 +43,7 @@ class Differentiator:
         self._matrices = self._blocks.matrices(self._factors).astype(np.complex64)
         amplitudes = self._state.view(np.complex64)
         first_rows = amplitudes[: len(states) * self.columns].reshape(-1, self.columns)
-        first_rows[:, : states.shape[1]] = states[self._order]
-        first_rows[:, states.shape[1] :] = 0
+        kernels.load_rows(first_rows, states, self._places, 0)
         for destinations, row, size, table in self._stages:
             kernels.spread_rows(self._state[:size], destinations, row)
             kernels.apply_gates(self._state[:size], self._matrices, table, size)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mpiscar.jit import inline, kernel, load, splat, store, times_i
+from mpiscar.jit import inline, kernel, load, splat, store, zip_pairs
 
 LANES = 8
 WIDTH = 2 * LANES
@@ -24,39 +24,46 @@ def allocate(size: int) -> NDArray[np.float32]:
 
 
 @inline
-def _splat_row(matrix: NDArray, i: int) -> Any:
-    m0, m1, m2, m3 = matrix[i, 0], matrix[i, 1], matrix[i, 2], matrix[i, 3]
-    real = splat(m0.real, WIDTH), splat(m1.real, WIDTH), splat(m2.real, WIDTH), splat(m3.real, WIDTH)
-    imag = splat(m0.imag, WIDTH), splat(m1.imag, WIDTH), splat(m2.imag, WIDTH), splat(m3.imag, WIDTH)
-    return real, imag
+def times_i(v: Any) -> Any:
+    return zip_pairs(splat(np.float32(-0.0), WIDTH) - v, 1, v, 0)
 
 
 @inline
-def _splat_matrix(matrix: NDArray) -> Any:
-    return _splat_row(matrix, 0), _splat_row(matrix, 1), _splat_row(matrix, 2), _splat_row(matrix, 3)
+def _alternate(even: float, odd: float) -> Any:
+    return zip_pairs(splat(even, WIDTH), 0, splat(odd, WIDTH), 1)
+
+
+@inline
+def _column(matrix: NDArray, i: int, j: int) -> Any:
+    """The coefficients with which amplitude j enters rows i and i + 1."""
+    m, n = matrix[i, j], matrix[i + 1, j]
+    first, second = _alternate(m.real - m.imag, m.real + m.imag), _alternate(n.real - n.imag, n.real + n.imag)
+    return _alternate(m.imag, -n.imag), first, second
+
+
+@inline
+def _differences(v: Any) -> Any:
+    return v - zip_pairs(v, 1, v, 0)
+
+
+@inline
+def _two_rows(columns: Any, v: Any, d: Any) -> Any:
+    """Two rows of a matrix times four amplitudes `v`, whose `_differences` are `d`.
+
+    Gauss's three products: (a + ib)(x + iy) = k + (a - b) x + i (k + (a + b) y), with k = b (x - y).
+    k is real, so one vector holds it for both rows, and a gate takes 24 multiplications instead of 32.
+    """
+    c0, c1, c2, c3 = columns
+    k = c0[0] * d[0] + c1[0] * d[1] + c2[0] * d[2] + c3[0] * d[3]
+    first = zip_pairs(k, 0, k, 0) + c0[1] * v[0] + c1[1] * v[1] + c2[1] * v[2] + c3[1] * v[3]
+    second = zip_pairs(k, 1, k, 1) + c0[2] * v[0] + c1[2] * v[1] + c2[2] * v[2] + c3[2] * v[3]
+    return first, second
 
 
 @inline
 def _load_four(register: NDArray, at: int, low: int, high: int) -> Any:
-    """The four amplitudes that a gate mixes, and i times each."""
     v0, v1 = load(register, at, WIDTH), load(register, at + low, WIDTH)
-    v2, v3 = load(register, at + high, WIDTH), load(register, at + high + low, WIDTH)
-    return (v0, v1, v2, v3), (times_i(v0), times_i(v1), times_i(v2), times_i(v3))
-
-
-@inline
-def _dot(row: Any, four: Any) -> Any:
-    (a, b), (v, w) = row, four
-    real_part = a[0] * v[0] + a[1] * v[1] + a[2] * v[2] + a[3] * v[3]
-    return real_part + b[0] * w[0] + b[1] * w[1] + b[2] * w[2] + b[3] * w[3]
-
-
-@inline
-def _store_product(register: NDArray, at: int, low: int, high: int, rows: Any, four: Any) -> None:
-    store(register, at, _dot(rows[0], four))
-    store(register, at + low, _dot(rows[1], four))
-    store(register, at + high, _dot(rows[2], four))
-    store(register, at + high + low, _dot(rows[3], four))
+    return v0, v1, load(register, at + high, WIDTH), load(register, at + high + low, WIDTH)
 
 
 @inline
@@ -71,14 +78,14 @@ def _is_controlled(matrix: NDArray) -> bool:
 
 @kernel
 def _apply_controlled(register: NDArray, matrix: NDArray, low: int, high: int) -> None:
-    (a, b), (c, d) = _splat_row(matrix, 2), _splat_row(matrix, 3)
+    c0, c1 = _column(matrix, 2, 2), _column(matrix, 2, 3)
     for outer in range(high, len(register), 2 * high):
         for middle in range(outer, outer + high, 2 * low):
             for at in range(middle, middle + low, WIDTH):
                 v0, v1 = load(register, at, WIDTH), load(register, at + low, WIDTH)
-                w0, w1 = times_i(v0), times_i(v1)
-                store(register, at, a[2] * v0 + a[3] * v1 + b[2] * w0 + b[3] * w1)
-                store(register, at + low, c[2] * v0 + c[3] * v1 + d[2] * w0 + d[3] * w1)
+                k = c0[0] * _differences(v0) + c1[0] * _differences(v1)
+                store(register, at, zip_pairs(k, 0, k, 0) + c0[1] * v0 + c1[1] * v1)
+                store(register, at + low, zip_pairs(k, 1, k, 1) + c0[2] * v0 + c1[2] * v1)
 
 
 @kernel
@@ -86,11 +93,18 @@ def _apply(register: NDArray, matrix: NDArray, low: int, high: int) -> None:
     if _is_controlled(matrix):
         _apply_controlled(register, matrix, low, high)
         return
-    rows = _splat_matrix(matrix)
+    upper = _column(matrix, 0, 0), _column(matrix, 0, 1), _column(matrix, 0, 2), _column(matrix, 0, 3)
+    lower = _column(matrix, 2, 0), _column(matrix, 2, 1), _column(matrix, 2, 2), _column(matrix, 2, 3)
     for outer in range(0, len(register), 2 * high):
         for middle in range(outer, outer + high, 2 * low):
             for at in range(middle, middle + low, WIDTH):
-                _store_product(register, at, low, high, rows, _load_four(register, at, low, high))
+                v = _load_four(register, at, low, high)
+                d = _differences(v[0]), _differences(v[1]), _differences(v[2]), _differences(v[3])
+                (w0, w1), (w2, w3) = _two_rows(upper, v, d), _two_rows(lower, v, d)
+                store(register, at, w0)
+                store(register, at + low, w1)
+                store(register, at + high, w2)
+                store(register, at + high + low, w3)
 
 
 @kernel
@@ -141,7 +155,8 @@ def _environment(state: NDArray, adjoint: NDArray, low: int, high: int, lanes: N
         for outer in range(0, len(state), 2 * high):
             for middle in range(outer, outer + high, 2 * low):
                 for at in range(middle, middle + low, WIDTH):
-                    bra, i_bra = _load_four(adjoint, at, low, high)
+                    bra = _load_four(adjoint, at, low, high)
+                    i_bra = times_i(bra[0]), times_i(bra[1]), times_i(bra[2]), times_i(bra[3])
                     ket0 = load(state, at + half * high, WIDTH)
                     ket1 = load(state, at + half * high + low, WIDTH)
                     real0, imag0 = _add_products(real0, ket0, bra), _add_products(imag0, ket0, i_bra)
@@ -171,6 +186,15 @@ def _copy(source: NDArray, start: int, target: NDArray, at: int, size: int) -> N
     else:
         for offset in range(size):
             target[at + offset] = source[start + offset]
+
+
+@kernel
+def load_rows(rows: NDArray, states: NDArray, places: NDArray, first: int) -> None:
+    """rows[places] = states[:, first:], cut or padded with zeros to the width of `rows`."""
+    count = min(rows.shape[1], states.shape[1] - first)
+    for i in range(len(places)):
+        for column in range(rows.shape[1]):
+            rows[places[i], column] = states[i, first + column] if column < count else 0
 
 
 @kernel

@@ -26,6 +26,11 @@ class KnownScars:
     span: NDArray[np.float64]
     held_out: bool = False
 
+    def on_support(self) -> "KnownScars":
+        """Exact scars touch few of a large sector's configurations."""
+        support = np.abs(self.span).max(axis=1) > 1e-14
+        return KnownScars(replace(self.chain, configurations=self.chain.configurations[support]), self.span[support])
+
 
 @dataclass(frozen=True, eq=False)
 class Lesson:
@@ -56,7 +61,7 @@ class Lesson:
         )
 
     def _taught(self) -> list[KnownScars]:
-        return [sector for sector in self.sectors if sector.span.shape[1] and not sector.held_out]
+        return [sector.on_support() for sector in self.sectors if sector.span.shape[1] and not sector.held_out]
 
     def learned(self, quality: Quality) -> bool:
         if self.network.sliding:

@@ -5,6 +5,7 @@ fill the SIMD lanes that a small batch leaves empty. The rest are walked depth f
 near the cache, and lets separate tasks take separate branches of one large state.
 """
 
+import threading
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,7 +20,9 @@ from mpiscar.qcnn.sweep import gate_table, sweep
 
 _CACHED_FLOATS = 1 << 17  # a register that fits the second-level cache is not worth cutting
 _PIECE_FLOATS = 1 << 13  # fits the first-level cache
-_BATCH_BYTES = 1 << 27  # above this, states go through one at a time
+_BATCH_BYTES = 160 << 20  # above this, states go through one at a time
+
+_kept = threading.local()
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +53,7 @@ class Simulation:
         self.columns = columns
         matrices = blocks.matrices(blocks.factors(network.angles))
         self._matrices = matrices.astype(np.complex64)
-        self._order, stages = sweep(blocks.pairs, network.output, network.sites, configurations)
+        self._places, stages = sweep(blocks.pairs, network.output, network.sites, configurations)
         last_blocks, read, factor = split_readout(stages[-1].blocks, blocks.pairs, matrices, network.output)
         stages[-1] = replace(stages[-1], blocks=last_blocks)
         self._steps: list[_Gates | _Retire] = []
@@ -93,12 +96,11 @@ class Simulation:
         if part >> fixed:
             return q
         choices = [(part >> depth & 1,) if depth < fixed else (0, 1) for depth in range(self.branchings)]
-        buffers = [kernels.allocate(size) for size in self._buffer_sizes]
+        buffers = _buffers(self._buffer_sizes)
         first_rows = buffers[0].view(np.complex64)[: len(states) * self.columns].reshape(-1, self.columns)
         for start in range(0, len(q), self.columns):
             count = min(self.columns, len(q) - start)
-            first_rows[:, :count] = states[:, start : start + count][self._order]
-            first_rows[:, count:] = 0
+            kernels.load_rows(first_rows, states, self._places, start)
             totals = np.zeros(WIDTH)
             self._walk(0, buffers, choices, totals)
             q[start : start + count] = totals.reshape(-1, self.columns, 2).sum(axis=(0, 2))[:count]
@@ -119,6 +121,17 @@ class Simulation:
                     self._walk(index + 1, buffers[1:], choices[1:], totals)
                 return
         self._readout.add_weights(register, totals)
+
+
+def _buffers(sizes: list[int]) -> list[NDArray[np.float32]]:
+    """A thread keeps a modest workspace between calls: touching fresh pages costs as much as many gates."""
+    ends = np.cumsum([-(-size // WIDTH) * WIDTH for size in sizes])
+    space = getattr(_kept, "space", ())
+    if len(space) < ends[-1]:
+        space = kernels.allocate(ends[-1])
+        if space.nbytes <= _BATCH_BYTES:
+            _kept.space = space
+    return np.split(space, ends)[:-1]
 
 
 def plan(network: Network, configurations: NDArray[np.int64], states: int) -> Simulation:

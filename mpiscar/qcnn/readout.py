@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mpiscar.jit import inline, kernel, load, splat, store, times_i
-from mpiscar.qcnn.kernels import WIDTH
+from mpiscar.jit import inline, kernel, load, splat, store
+from mpiscar.qcnn.kernels import WIDTH, times_i
 
 _MAX_QUBITS = 6
 _ROWS = 4  # of R, that the kernel sums at once

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from mpiscar.qcnn.gradient import Differentiator
 from mpiscar.qcnn.network import Network
-from mpiscar.qcnn.placement import Chain, placements
+from mpiscar.qcnn.placement import Chain, placements, qiskit_indices
 
 _COLUMNS = 32
 _PRODUCT_FLOATS = 1 << 17  # what one matrix product takes in, so that it stays in the cache
@@ -62,17 +62,24 @@ def readout(network: Network) -> NDArray[np.float32]:
     return parts.T @ parts
 
 
-def scores(network: Network, chain: Chain, states: NDArray, *, period: int | None = None) -> NDArray[np.float64]:
+def scores(
+    network: Network, chain: Chain, states: NDArray, *, period: int | None = None, mirrored: bool = False
+) -> NDArray[np.float64]:
     """q of each real column of `states`.
 
-    On a ring, `period` promises that a shift by so many sites changes each state by a sign at most.
+    Symmetric states need fewer windows. `period` promises that a shift round the ring by so many sites changes
+    each state by a sign at most, and `mirrored` that the reflection does.
     """
     operator, count = readout(network), states.shape[1]
     starts = [placement[0] for placement in placements(network, chain.n, chain.ring)][:period]
     states, totals = np.ascontiguousarray(states, np.float32), np.zeros(count)
+    backwards = qiskit_indices(np.arange(len(operator)), network.sites)
     for start in starts:
-        for group in groups(chain, start, network.sites):
+        image = (chain.n - network.sites - start) % (period or chain.n) if mirrored else start
+        for group in groups(chain, start, network.sites) if start <= image else ():
             block, size = operator[np.ix_(group.patterns, group.patterns)], len(group.patterns)
+            if start < image:
+                block += operator[np.ix_(backwards[group.patterns], backwards[group.patterns])]
             step = max(_PRODUCT_FLOATS // max(size * count, 1), 1)
             for at in range(0, group.rows.shape[1], step):
                 amplitudes = states.take(group.rows[:, at : at + step], axis=0).reshape(size, -1)

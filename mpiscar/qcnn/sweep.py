@@ -30,16 +30,15 @@ class Stage:
 def sweep(
     pairs: list[tuple[int, int]], output: int, sites: int, configurations: NDArray[np.int64]
 ) -> tuple[NDArray[np.int64], list[Stage]]:
-    """The order of the configurations in the first rows, and the stages."""
+    """Each configuration's place among the first rows, and the stages."""
     needed: dict[int, int] = defaultdict(int)  # the register's width when a qubit's latest block runs
     blocks = defaultdict(list)
     for block, (low, high) in enumerate(pairs):
         needed[low] = needed[high] = max(needed[low], needed[high], high + 1)
         blocks[needed[low]].append(block)
 
-    keys = qiskit_indices(configurations, sites)
-    order = np.argsort(keys)
-    keys, stages, width = keys[order], [], 0
+    keys, places = np.unique(qiskit_indices(configurations, sites), return_inverse=True)
+    stages, width = [], 0
     for wider in sorted(blocks):
         bits = wider - width
         rest = keys >> bits
@@ -49,7 +48,7 @@ def sweep(
         retiring = [q for q in range(wider) if q != output and width < max(needed[q], q + 1) <= wider]
         stages.append(Stage(range(width, wider), destinations, len(keys), blocks[wider], retiring))
         width = wider
-    return order, stages
+    return places, stages
 
 
 def gate_table(blocks: list[int], pairs: list[tuple[int, int]], qubits: list[int], unit: int) -> NDArray:

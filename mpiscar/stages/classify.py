@@ -69,8 +69,8 @@ class Engine:
             return self._aer().scores(network, chain, vectors, seed=seed, **self.options)
         if not network.sliding:
             return native.scores(network, chain.configurations, vectors)
-        invariant = symmetry.k is not None and not symmetry.paired
-        return sliding.scores(network, chain, vectors, period=model.n // symmetry.cells if invariant else None)
+        period = model.n // symmetry.cells if symmetry.k is not None and not symmetry.paired else None
+        return sliding.scores(network, chain, vectors, period=period, mirrored=symmetry.reflection is not None)
 
 
 def check(job: Job) -> None:

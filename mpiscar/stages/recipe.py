@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from mpiscar.chains.sector import Sector
 from mpiscar.errors import InputError
 from mpiscar.job.job import Job
 from mpiscar.job.model import ModelTable
@@ -21,6 +22,8 @@ from mpiscar.qcnn.training import Schedule
 from mpiscar.spectrum.blocks import block_labels
 from mpiscar.spectrum.scars import scar_span
 from mpiscar.spectrum.towers import has_towers
+from mpiscar.store.store import Store
+from mpiscar.store.table import StoredStates
 
 AFFORDABLE_SITES = 13  # a whole-chain network trains in under a minute up to here, and doubles with each site
 DEFAULT_WINDOW = 10
@@ -91,11 +94,16 @@ class Recipe:
     def _symmetric(self) -> bool:
         return self.job.spectrum.symmetries != "none"
 
+    @property
+    def _from_store(self) -> bool:
+        """Whether the scars are too costly to solve for again, as on a long chain that cannot be shortened."""
+        return _numerical(self.teacher) and _dimension(self.teacher) > SHORT_DIMENSION
+
     @cached_property
     def key(self) -> str:
         """Equal for jobs that train the same network. Exact scars count for themselves, not for the couplings."""
         model = self.teacher.build()
-        scars: Any = self.teacher.record()
+        scars: Any = self.teacher.record(), self._from_store and self.job.spectrum.selection()
         if not _numerical(self.teacher):
             scars = [
                 (
@@ -108,19 +116,35 @@ class Recipe:
         choices = self.settings, vars(self.schedule), self.window, sorted(self.job.qcnn.hold_out), self._symmetric
         return digest(self.job.seed, choices, scars)
 
-    def lesson(self) -> Lesson:
+    def lesson(self, store: Store) -> Lesson:
         model = self.teacher.build()
         sectors = [
             KnownScars(
                 Chain(model.n, model.chain.ring, sector.configurations()),
-                scar_span(model, sector, symmetric=self._symmetric),
+                _stored_scars(store, sector)
+                if self._from_store
+                else scar_span(model, sector, symmetric=self._symmetric),
                 held_out=sector.label in self.job.qcnn.hold_out,
             )
             for sector in model.sectors
         ]
         if not any(sector.span.shape[1] and not sector.held_out for sector in sectors):
-            raise InputError("qcnn.hold_out leaves no scar to train on. Hold out fewer sectors.")
+            remedy = 'Solve for them, with spectrum.target = "scars"' if self._from_store else "Shorten qcnn.hold_out"
+            raise InputError(f"The run has no known scar to train on. {remedy}.")
         return Lesson(self.network, sectors)
+
+
+def _stored_scars(store: Store, sector: Sector) -> np.ndarray:
+    stored = StoredStates.read(store)
+    batches = map(stored.locate, store.published["known"]["flags"]["known_scar"])
+    columns = [
+        store.block(b.slice, sector).to_sites(store.amplitudes(b)) for b in batches if b.slice.sector == sector.label
+    ]
+    return np.hstack([np.zeros((sector.dimension, 0)), *columns])
+
+
+def _dimension(table: ModelTable) -> int:
+    return sum(sector.dimension for sector in table.build().sectors)
 
 
 def _numerical(table: ModelTable) -> bool:
@@ -138,7 +162,7 @@ def _short_chain(table: ModelTable, window: int | None) -> ModelTable | None:
     for n in range(SHORT_SITES, (window or min(DEFAULT_WINDOW, table.n)) - 1, -1):
         with suppress(InputError):  # the model does not exist at every length
             short = table.resized(n, **_filling(table, n))
-            if _numerical(short) and sum(sector.dimension for sector in short.build().sectors) <= SHORT_DIMENSION:
+            if _numerical(short) and _dimension(short) <= SHORT_DIMENSION:
                 return short
     return None
 

@@ -1,11 +1,12 @@
 """Train the job's networks: restarts run as Dask tasks, and are checkpointed as they go.
 
-RUN/networks/ keeps every network that was trained here, by its recipe's key. RUN/network.json and
-RUN/network.qasm are the one that the job now asks for.
+RUN/networks/ keeps every network that was trained, by its recipe's key, and the points of a sweep share it.
+RUN/network.json and RUN/network.qasm are copies of the one that the job now asks for.
 """
 
 import json
 import logging
+import os
 import shutil
 import time
 from dataclasses import replace
@@ -15,7 +16,7 @@ from pathlib import Path
 import numpy as np
 
 from mpiscar.errors import InputError
-from mpiscar.files import write_atomically
+from mpiscar.files import exclusive_lock, write_atomically
 from mpiscar.job.job import Job
 from mpiscar.qcnn.examples import Examples
 from mpiscar.qcnn.lesson import Lesson
@@ -35,14 +36,8 @@ _MODEST_TARGET = 0.6
 Seed = tuple[int, ...]  # the job's, the ensemble's member, and the restart
 
 
-def training_key(job: Job) -> str | None:
-    """Equal for jobs that would train the same networks. None for a job that trains none."""
-    recipe = None if job.qcnn.network else Recipe.of(job)
-    return digest(recipe.key, job.qcnn.ensemble) if recipe else None
-
-
 def network_files(store: Store) -> list[Path]:
-    """The run's networks, the one that gives q first. Another job may take them as `qcnn.network`."""
+    """The run's networks, the one that gives q first."""
     return [store.folder / name for name in store.published.get("train", {}).get("networks", ())]
 
 
@@ -54,32 +49,43 @@ def given_networks(job: Job) -> list[Network]:
 
 
 def execute(context: Context) -> None:
-    job, store, folder = context.job, context.store, context.folder / "networks"
-    if networks := given_networks(job):
-        paths = [folder / f"{digest(network.to_json())}.json" for network in networks]
-        for path, network in zip(paths, networks, strict=True):
-            write_atomically(path, network.to_json())
-    elif recipe := Recipe.of(job):
-        paths = [folder / f"{recipe.key}-{member}.json" for member in range(job.qcnn.ensemble)]
+    store, paths = context.store, _find_or_train(context)
+    if not paths:
+        log.info("No QCNN is trained: the model has no known scars. Name model.reference, scars or raising.")
+        store.publish("train", networks=[])
+        return
+    network = Network.load(paths[0])
+    record = {
+        "networks": [os.path.relpath(path.resolve(), context.folder) for path in paths],
+        "classifier": network.kind,
+        "sites": network.sites,
+        "angles": len(network.angles),
+        "threshold": network.threshold,
+        "training": network.training,
+    }
+    if changed := store.published.get("train") != record:  # another network's scores must leave the table
+        store.update(published={k: v for k, v in store.published.items() if k not in ("train", "classify")})
+    for name, export in (("network.json", network.to_json), ("network.qasm", network.to_qasm)):
+        if changed or not (context.folder / name).exists():
+            write_atomically(context.folder / name, export())
+    store.publish("train", **record)
+
+
+def _find_or_train(context: Context) -> list[Path]:
+    job, folder = context.job, context.networks
+    if texts := [network.to_json() for network in given_networks(job)]:
+        paths = [folder / f"{digest(text)}.json" for text in texts]
+        for path, text in zip(paths, texts, strict=True):
+            write_atomically(path, text)
+        return paths
+    if not (recipe := Recipe.of(job)):
+        return []
+    paths = [folder / f"{recipe.key}-{member}.json" for member in range(job.qcnn.ensemble)]
+    folder.mkdir(parents=True, exist_ok=True)
+    with exclusive_lock(folder / f".{recipe.key}.lock", wait=True):  # another point of a sweep may be training it
         if missing := {member: path for member, path in enumerate(paths) if not _readable(path)}:
             _train(context, recipe, missing)
-        networks = [Network.load(path) for path in paths]
-    else:
-        log.info("No QCNN is trained: the model has no known scars. Name model.reference, scars or raising.")
-        paths = []
-
-    record: dict = {"networks": [str(path.relative_to(context.folder)) for path in paths]}
-    if networks:
-        first = networks[0]
-        record |= {"classifier": first.kind, "sites": first.sites, "angles": len(first.angles)}
-        record |= {"threshold": first.threshold, "training": first.training}
-    if store.published.get("train") != record:  # scores of another network must not outlive it in the table
-        store.update(published={k: v for k, v in store.published.items() if k not in ("train", "classify")})
-    exports = {"network.json": Network.to_json, "network.qasm": Network.to_qasm}
-    for name, export in exports.items() if networks else ():
-        if "train" not in store.published or not (context.folder / name).exists():
-            write_atomically(context.folder / name, export(networks[0]))
-    store.publish("train", **record)
+    return paths
 
 
 def _readable(path: Path) -> bool:
@@ -98,7 +104,7 @@ def _train(context: Context, recipe: Recipe, paths: dict[int, Path]) -> None:
         f"train: a {network.kind} network of {len(network.angles)} angles on {network.sites} sites, from the scars "
         f"of the {model.n}-site chain; {restarts * len(paths)} restarts of {recipe.schedule.steps} steps"
     )
-    lesson, checkpoints = recipe.lesson(), context.folder / "networks" / f"{recipe.key}.checkpoints"
+    lesson, checkpoints = recipe.lesson(context.store), context.networks / f"{recipe.key}.checkpoints"
     # A second attempt asks less of the scars, unless the job has said what it wants.
     modest = replace(recipe.schedule, scar_target=context.job.qcnn.scar_target or _MODEST_TARGET)
     best: dict[int, Trained] = {}
