@@ -37,6 +37,10 @@ def run_job(job: Job, folder: Path, last: str, team: Team, *, point: int | None 
     """
     if point is not None and point >= len(job.points()):
         raise InputError(f"There is no point {point}: the job's sweep has {len(job.points())}, numbered from 0.")
+    if "train" in STAGES[last]:
+        with team.led():
+            for each in (job.points() or [job]) if team.rank == 0 else ():
+                import_module("mpiscar.stages.classify").check(each)  # a bad [qcnn] must not wait for the solver
     if job.sweep is None:
         _run_stages(job, folder, STAGES[last], team, folder / "networks")
         return

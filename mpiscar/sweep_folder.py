@@ -51,9 +51,11 @@ class Sweep:
 
         rows = []
         for i in range(len(self)):
-            table = self[i].table()
+            run = self[i]
+            table = run.table()
             fixed = table[table["basis_fixed"].astype(bool)].drop(columns=list(_NOT_AVERAGED), errors="ignore")
             rows.append(self._labels(i) | {"states": len(table), **fixed.astype(float).mean()})
+            rows[-1]["spacing_ratio"] = run.findings.mean_spacing_ratio
         means = pd.DataFrame(rows).drop(columns=["point", *SEED_KEYS], errors="ignore")
         keys = [key for key in self.points[0].values if key not in SEED_KEYS]
         groups = means.groupby(keys or (lambda _: 0), sort=False, dropna=False)

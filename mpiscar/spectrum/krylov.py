@@ -6,7 +6,12 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg.blas import dgemm
 
+from mpiscar.errors import MpiscarError
 from mpiscar.team import Team
+
+
+class NotConverged(MpiscarError):
+    """The iteration stalled short of the residual limit or of the count."""
 
 
 class KrylovBasis:
@@ -38,9 +43,7 @@ class KrylovBasis:
             self.projection = np.pad(self.projection, (0, extra))
 
     def start_afresh(self, width: int) -> None:
-        """Replace the frontier by random directions. Right only if the columns before it have converged."""
-        self.projection[self.done :] = 0
-        self.size = self._coupled = self.done
+        """Give a new or locked basis a frontier of random directions."""
         self._append(self.random(width))
 
     def extend(self, operator: Callable[[np.ndarray], np.ndarray]) -> None:
@@ -58,20 +61,33 @@ class KrylovBasis:
 
     def improved(self, values: np.ndarray, coordinates: np.ndarray) -> np.ndarray:
         """S y / theta for Ritz vectors y: one more step of the iteration, at no cost."""
-        tail = self.projection[self.done : self.size, : self.done] @ coordinates / values
-        return self.columns[:, : self.size] @ np.vstack([coordinates, tail])
+        return (self._images(values, coordinates).T @ self.columns[:, : self.size].T).T
 
     def restart(self, values: np.ndarray, coordinates: np.ndarray) -> None:
         """Shrink to these Ritz vectors and the frontier."""
-        kept, frontier = len(values), slice(self.done, self.size)
+        frontier = slice(self.done, self.size)
         coupling = self.projection[frontier, : self.done] @ coordinates
+        self._shrink(values, coordinates)
+        self.size += len(coupling)
+        self.columns[:, self.done : self.size] = self.columns[:, frontier]
+        self.projection[self.done : self.size, : self.done] = coupling
+
+    def lock(self, values: np.ndarray, coordinates: np.ndarray) -> None:
+        """Shrink to these converged Ritz vectors, improved, with no frontier."""
+        left, _, right = np.linalg.svd(self._images(values, coordinates), full_matrices=False)
+        self._shrink(values, self.team.share(left @ right))  # the nearest orthonormal columns
+
+    def _images(self, values: np.ndarray, coordinates: np.ndarray) -> np.ndarray:
+        return self.projection[: self.size, : self.done] @ coordinates / values
+
+    def _shrink(self, values: np.ndarray, coordinates: np.ndarray) -> None:
+        kept = len(values)
         for first in range(0, len(self.columns), 4096):  # in place, a band of rows at a time
             band = self.columns[first : first + 4096]
-            band[:, :kept] = band[:, : self.done] @ coordinates
-        self.done, self.size, self._coupled = kept, kept + len(coupling), 0
-        self.columns[:, kept : self.size] = self.columns[:, frontier]
+            band[:, :kept] = band[:, : len(coordinates)] @ coordinates
+        self.done, self.size, self._coupled = kept, kept, 0
         self.projection[:] = 0
-        self.projection[:kept, :kept], self.projection[kept : self.size, :kept] = np.diag(values), coupling
+        self.projection[:kept, :kept] = np.diag(values)
 
     def _append(self, block: np.ndarray) -> np.ndarray:
         """Add what is new in `block` to the basis, and return its coordinates there.
@@ -99,9 +115,11 @@ class KrylovBasis:
             if sweep and lengths[0] > 0.5:
                 break
             width = min(width, self.dimension - self.size)
-            empty = np.linalg.norm(new, axis=1) <= negligible
+            empty = (np.linalg.norm(new, axis=1) <= negligible) & (lengths < 1e-7) & (sweep > 0)
             if empty.any():
                 block[:, empty], new[empty] = self.random(int(empty.sum())), 0
+        else:
+            raise NotConverged("The Krylov basis lost its orthogonality. Try another spectrum.method.")
         self.columns[:, self.size : self.size + width] = block
         self.size += width
         return np.vstack([old, new])

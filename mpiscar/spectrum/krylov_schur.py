@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from mpiscar.spectrum.lanczos import NotConverged, is_accurate, rayleigh_ritz
+from mpiscar.spectrum.krylov import NotConverged
+from mpiscar.spectrum.lanczos import is_accurate, rayleigh_ritz
 from mpiscar.spectrum.levels import Extent
 from mpiscar.spectrum.mumps import slepc, use_mumps
 from mpiscar.spectrum.problem import Eigenpairs, Problem

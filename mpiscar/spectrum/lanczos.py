@@ -6,17 +6,12 @@ from typing import Protocol
 import numpy as np
 from scipy import linalg
 
-from mpiscar.errors import MpiscarError
-from mpiscar.spectrum.krylov import KrylovBasis
+from mpiscar.spectrum.krylov import KrylovBasis, NotConverged
 from mpiscar.spectrum.levels import RESIDUAL_LIMIT, Extent
 from mpiscar.spectrum.problem import Eigenpairs, Problem
 
 _WIDEST_BLOCK = 64
 _MAX_RESTARTS = 40
-
-
-class NotConverged(MpiscarError):
-    """The iteration stalled short of the residual limit or of the count."""
 
 
 class Transform(Protocol):
@@ -76,14 +71,17 @@ def block_lanczos(
         complete = len(wanted) >= levels if proved else settled and _most_copies(values[wanted]) < injected
 
         if exhausted or (converged and complete):
-            pairs = rayleigh_ritz(problem, transform.lift(basis.improved(values[wanted], coordinates[:, wanted])))
-            pairs = pairs.within(low, high)
+            columns = basis.improved(values[wanted], coordinates[:, wanted])
+            for _ in range(disappointments):  # real steps also remove the rounding that the basis has gathered
+                columns = transform.apply(columns) / values[wanted]
+            pairs = rayleigh_ritz(problem, transform.lift(columns)).within(low, high)
+            del columns
             if is_accurate(problem, pairs, extent) and (not proved or len(pairs.energies) == levels):
                 return pairs
-            goal, disappointments = goal / 10, disappointments + (3 if exhausted else 1)
+            goal, disappointments = goal / 10, disappointments + 1
         elif settled:
             width = min(2 * width, _WIDEST_BLOCK)
-            basis.restart(values[wanted], coordinates[:, wanted])
+            basis.lock(values[wanted], coordinates[:, wanted])
             basis.reserve(max(levels, len(wanted)) + basis_capacity(0, width))
             basis.start_afresh(width)
             injected, restarts = injected + width, 0 if injected <= len(wanted) else restarts + _MAX_RESTARTS // 4

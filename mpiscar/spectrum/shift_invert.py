@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mpiscar.spectrum.lanczos import NotConverged, block_lanczos
+from mpiscar.spectrum.krylov import NotConverged
+from mpiscar.spectrum.lanczos import block_lanczos
 from mpiscar.spectrum.levels import Extent
 from mpiscar.spectrum.mumps import DEFAULT_PIVOTING, Factorization, SingularShift
 from mpiscar.spectrum.problem import Eigenpairs, Problem

@@ -68,7 +68,7 @@ def _solve(plan: Plan, store: StoreWriter, team: Team) -> None:
 
 def _energies(plan: Plan, store: StoreWriter) -> dict[int, np.ndarray]:
     return {
-        label: np.concatenate([store.column(key, "energy") for key in sector.keys()] if sector.targets else [[]])  # noqa: SIM118
+        label: np.concatenate([store.columns(key)["energy"] for key in sector.keys()] if sector.targets else [[]])  # noqa: SIM118
         for label, sector in plan.sectors.items()
     }
 

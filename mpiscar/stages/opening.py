@@ -20,7 +20,17 @@ from mpiscar.team import Team
 log = logging.getLogger(__name__)
 
 LOCK_NAME = ".lock"
-_OUTPUTS = ("report.html", "figures", "networks", "summary.txt", "table.csv", "summary.csv")
+_OUTPUTS = (
+    "report.html",
+    "figures",
+    "networks",
+    "summary.txt",
+    "table.csv",
+    "summary.csv",
+    "candidates.csv",
+    "network.json",
+    "network.qasm",
+)
 
 
 @contextmanager

@@ -63,7 +63,7 @@ def verify(folder: Path, team: Team) -> str:
 
 def _errors(store: Store, key: SliceKey, problem: Problem) -> np.ndarray:
     """The slice's largest relative residual, and its largest departure from orthonormality."""
-    energies, attributes = store.column(key, "energy"), store.slice_attributes(key)
+    energies, attributes = store.columns(key)["energy"], store.slice_attributes(key)
     vectors = store.amplitudes(Batch(key, 0, attributes["states"]))
     inside = np.all((attributes["low"] <= energies) & (energies < attributes["high"]))
     if not inside or vectors.shape != (problem.dimension, len(energies)):

@@ -6,7 +6,7 @@ from pathlib import Path
 from mpiscar.errors import StoreError
 from mpiscar.store import units
 from mpiscar.store.records import Batch, SliceKey
-from mpiscar.store.store import SOLVER_COLUMNS, Store
+from mpiscar.store.store import Store
 
 
 def damaged_units(store: Store, keys: Iterable[SliceKey]) -> dict[Path, StoreError]:
@@ -23,8 +23,8 @@ def damaged_units(store: Store, keys: Iterable[SliceKey]) -> dict[Path, StoreErr
             failures[unit] = error
         try:
             batches = store.batches(key)
-            for name in SOLVER_COLUMNS:
-                store.column(key, name)
+            store.columns(key)
+            units.read_rows(store.slice_path(key) / "energy")
             for batch in batches if store.has_vectors else ():
                 store.amplitudes(batch)
         except (StoreError, KeyError) as error:

@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from mpiscar.chains.block import Block
 
 STORE_NAME = "states.zarr"
-SOLVER_COLUMNS = ("energy", "residual", "degeneracy", "basis_fixed", "exact_scar_weight", "reference_weight")
 
 
 class Store:
@@ -70,9 +69,9 @@ class Store:
     def slice_attributes(self, key: SliceKey) -> dict[str, Any]:
         return units.read_attributes(self.slice_path(key))
 
-    def column(self, key: SliceKey, name: str) -> np.ndarray:
-        """One of `SOLVER_COLUMNS`."""
-        return units.read_rows(self.slice_path(key) / name)
+    def columns(self, key: SliceKey) -> dict[str, np.ndarray]:
+        """What the solver recorded of each state: see `spectrum.degenerate.fix_basis`."""
+        return units.read_columns(self.slice_path(key))
 
     def batches(self, key: SliceKey | None = None) -> list[Batch]:
         """The batches of one slice, or of all."""
@@ -103,9 +102,7 @@ class Store:
         return self.result_path(name, batch).is_dir()
 
     def result(self, name: str, batch: Batch) -> dict[str, np.ndarray]:
-        path = self.result_path(name, batch)
-        types, values = units.read_attributes(path)["columns"], units.read_rows(path / "values")
-        return {column: values[:, i].astype(dtype) for i, (column, dtype) in enumerate(types.items())}
+        return units.read_columns(self.result_path(name, batch))
 
     def results(self, name: str) -> dict[str, np.ndarray]:
         """A result's columns over all batches, in the order of `batches()`."""

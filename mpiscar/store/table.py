@@ -23,7 +23,7 @@ class StoredStates:
     keys: list[SliceKey]
     slice_numbers: np.ndarray
     indices: np.ndarray
-    energies: np.ndarray
+    _columns: dict[str, np.ndarray]
     rows: np.ndarray
 
     @classmethod
@@ -34,9 +34,10 @@ class StoredStates:
                 "`mpiscar status` shows the progress, and running the job again resumes it."
             )
         keys, spectrum = store.slices(), store.attributes["selection"]
-        parts = [store.column(key, "energy") for key in keys]
-        energies = np.concatenate([np.empty(0), *parts])
-        numbers = np.repeat(np.arange(len(keys)), [len(part) for part in parts]).astype(int)
+        parts = [store.columns(key) for key in keys]
+        columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        energies = columns["energy"]
+        numbers = np.repeat(np.arange(len(keys)), [len(part["energy"]) for part in parts]).astype(int)
         sectors, chosen = np.array([key.sector for key in keys])[numbers], np.zeros(len(energies), bool)
         for plan in store.plans.values():
             chosen[sectors == plan.sector] = selected(
@@ -49,11 +50,15 @@ class StoredStates:
         tolerance = max((plan.extent.tolerance for plan in store.plans.values()), default=0)
         order = np.argsort(level_numbers(energies, tolerance), kind="stable")
         indices = np.arange(len(energies)) - np.searchsorted(numbers, numbers)
-        return cls(store, keys, numbers, indices, energies, order[chosen[order]])
+        return cls(store, keys, numbers, indices, columns, order[chosen[order]])
 
     def column(self, name: str) -> np.ndarray:
         """A solver's column, over all stored states."""
-        return np.concatenate([self.store.column(key, name) for key in self.keys] or [np.empty(0)])
+        return self._columns[name]
+
+    @property
+    def energies(self) -> np.ndarray:
+        return self._columns["energy"]
 
     def locate(self, state: int) -> Batch:
         """One stored state, as a batch of one."""

@@ -21,8 +21,11 @@ def damaged(path: Path, cause: object) -> StoreError:
 
 def write_group(path: Path, attributes: Mapping[str, Any]) -> None:
     """Zarr's own attribute writes skip fsync, and these attributes are the record of what is done."""
-    metadata = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
-    write_atomically(path / METADATA, json.dumps(metadata, indent=1, allow_nan=False))
+    write_atomically(path / METADATA, _group_metadata(attributes))
+
+
+def _group_metadata(attributes: Mapping[str, Any]) -> str:
+    return json.dumps({"zarr_format": 3, "node_type": "group", "attributes": attributes}, indent=1, allow_nan=False)
 
 
 def read_attributes(path: Path) -> dict[str, Any]:
@@ -40,8 +43,9 @@ def draft(staging: Path) -> Path:
 
 def commit(unit: Path, destination: Path, attributes: Mapping[str, Any]) -> None:
     """If another writer got there first, it wrote the same thing, and this copy is dropped."""
-    write_group(unit, attributes)
-    sync_tree(unit)
+    (unit / METADATA).write_text(_group_metadata(attributes))
+    for path in (*unit.rglob("*"), unit):
+        sync(path)
     try:
         unit.rename(destination)
     except OSError:
@@ -51,42 +55,47 @@ def commit(unit: Path, destination: Path, attributes: Mapping[str, Any]) -> None
     sync(destination.parent)
 
 
-def sync_tree(folder: Path) -> None:
-    for path in (*folder.rglob("*"), folder):
-        sync(path)
-
-
-def create_array(
-    path: Path, shape: Sequence[int], dtype: Any, dimensions: Sequence[str], rows_per_chunk: int | None = None
-) -> None:
+def create_array(path: Path, shape: Sequence[int], dtype: Any, dimensions: Sequence[str], rows_per_chunk: int) -> Any:
     """Checksummed and uncompressed, since amplitudes do not compress. Chunks are runs of whole rows."""
     import zarr
 
-    zarr.create_array(
+    return zarr.create_array(
         path,
         shape=tuple(shape),
         dtype=dtype,
-        chunks=tuple(max(1, length) for length in (rows_per_chunk or shape[0], *shape[1:])),
+        chunks=tuple(max(1, length) for length in (rows_per_chunk, *shape[1:])),
         compressors=[zarr.codecs.Crc32cCodec()],
         fill_value=np.nan if np.dtype(dtype).kind == "f" else 0,
         dimension_names=tuple(dimensions),
+        config={"write_empty_chunks": True},
     )
 
 
+def write_array(path: Path, values: np.ndarray, dimensions: Sequence[str]) -> None:
+    create_array(path, values.shape, values.dtype, dimensions, len(values))[:] = values
+
+
 def write_rows(path: Path, start: int, rows: np.ndarray) -> None:
-    """`rows` must be whole chunks, which no other process writes."""
+    """Write whole chunks that no other process writes, and sync them, which only their own node can."""
     import zarr
 
-    with zarr.config.set({"array.write_empty_chunks": True}):
-        array = zarr.open_array(path, mode="r+", zarr_format=3)
-        array[start : start + len(rows)] = rows
+    array = zarr.open_array(path, mode="r+", zarr_format=3)
+    array[start : start + len(rows)] = rows
     for chunk in _chunk_files(path, array, start, start + len(rows)):
         sync(chunk)
 
 
-def write_array(path: Path, values: np.ndarray, dimensions: Sequence[str]) -> None:
-    create_array(path, values.shape, values.dtype, dimensions)
-    write_rows(path, 0, values)
+def write_columns(unit: Path, columns: Mapping[str, np.ndarray], dimension: str) -> dict[str, Any]:
+    """Per-state columns share one array, since each file costs a round trip to disk. Returns their attributes."""
+    write_array(unit / "values", np.column_stack(list(columns.values())).astype(float), [dimension, "column"])
+    return {"columns": {name: np.asarray(values).dtype.name for name, values in columns.items()}}
+
+
+def read_columns(unit: Path) -> dict[str, np.ndarray]:
+    types, values = read_attributes(unit).get("columns"), read_rows(unit / "values")
+    if not isinstance(types, dict) or len(types) != values.shape[1]:
+        raise damaged(unit / METADATA, "its columns do not match")
+    return {name: values[:, i].astype(dtype) for i, (name, dtype) in enumerate(types.items())}
 
 
 def read_rows(path: Path, start: int = 0, stop: int | None = None) -> np.ndarray:

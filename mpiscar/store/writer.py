@@ -12,7 +12,7 @@ import numpy as np
 from mpiscar.spectrum.solve import SolvedSlice
 from mpiscar.store import units
 from mpiscar.store.records import CONVENTIONS, FORMAT_VERSION, Batch, SectorPlan, SliceKey
-from mpiscar.store.store import SOLVER_COLUMNS, STORE_NAME, Store
+from mpiscar.store.store import STORE_NAME, Store
 from mpiscar.version import __version__
 
 _STAGING = ".staging"
@@ -63,8 +63,8 @@ class StoreWriter(Store):
                 units.commit(
                     basis, self.block_path(key) / "basis", {"cells": block.symmetry.cells, **block.symmetry.labels}
                 )
-            for name in SOLVER_COLUMNS:
-                units.write_array(unit / name, solved.columns[name], ["state"])
+            units.write_array(unit / "energy", solved.columns["energy"], ["state"])  # by name, for xarray
+            attributes = units.write_columns(unit, solved.columns, "state")
             shape = (states, block.dimension)
             units.create_array(unit / "amplitudes", shape, float, ["state", "basis"], min(per_chunk, states))
         team.barrier()
@@ -77,7 +77,7 @@ class StoreWriter(Store):
         team.barrier()
         if team.rank == 0:
             low, high = self.plans[key.sector].slices[key.index]
-            attributes = {"low": low, "high": high, "states": states, "states_per_batch": per_batch}
+            attributes |= {"low": low, "high": high, "states": states, "states_per_batch": per_batch}
             units.commit(
                 unit, self.slice_path(key), attributes | {"method": solved.method, "count_proved": solved.count_proved}
             )
@@ -85,9 +85,8 @@ class StoreWriter(Store):
 
     def write_result(self, name: str, batch: Batch, columns: Mapping[str, np.ndarray]) -> None:
         unit = self._draft()
-        units.write_array(unit / "values", np.column_stack(list(columns.values())).astype(float), ["row", "column"])
-        types = {column: np.asarray(values).dtype.name for column, values in columns.items()}
-        units.commit(unit, self.result_path(name, batch), {"first_state": batch.start, "columns": types})
+        attributes = units.write_columns(unit, columns, "row")
+        units.commit(unit, self.result_path(name, batch), attributes | {"first_state": batch.start})
 
     def drop_vectors(self) -> None:
         self.update(vectors_dropped=True)

@@ -82,10 +82,12 @@ def test_count_gives_the_nearest_levels_of_random_models(method, seed):
 @pytest.mark.parametrize("method", ["dense", SLEPC_METHODS[0], "filter"])
 @pytest.mark.parametrize(
     "model",
-    [{"name": "pxp", "n": 18}, {"name": "ssh", "n": 10}, {"name": "pxp", "n": 12, "boundary": "periodic"}],
+    [{"name": "pxp", "n": 14}, {"name": "ssh", "n": 10}, {"name": "pxp", "n": 8, "boundary": "periodic"}],
     ids=["slices", "mirrored blocks", "twin blocks"],
 )
-def test_slices_and_their_copies_make_up_the_whole_spectrum(method, model):
+def test_slices_and_their_copies_make_up_the_whole_spectrum(monkeypatch, method, model):
+    monkeypatch.setattr("mpiscar.spectrum.planner._SLICE_LEVELS", (40,))
+    monkeypatch.setattr("mpiscar.spectrum.planner._DENSE_SLICE_LEVELS", 40)
     np.testing.assert_allclose(solve(model, method=method).table()["energy"], levels(model), atol=1e-9)
 
 
@@ -122,7 +124,7 @@ def test_a_small_basis_restarts_and_still_converges(monkeypatch, method):
 def test_mumps_is_given_more_workspace_when_it_runs_out():
     table = mpiscar.model("pxp", n=18)
     factorization = mumps.Factorization(lanczos.Problem(table.matrix()))
-    assert factorization.factor(1e-6) == (2584 - 34) // 2 + 34
+    assert factorization.factor(1e-3, pivoting=0.1) == (2584 - 34) // 2 + 34
     assert factorization._slacks[0] > mumps._SLACKS[0]
     factorization.close()
 

@@ -1,0 +1,45 @@
+"""The baseline: a job's levels from SLEPc as it comes. Run it under mpirun, with a job file.
+
+A target uses Krylov-Schur with shift-invert; a window uses spectrum slicing. Both take tolerance 1e-10 and MUMPS
+LDL^T with METIS, on the sector with no symmetry. The matrix comes from mpiscar's builder. Nothing is written.
+"""
+
+import sys
+
+from mpiscar.cluster.launcher import prepare_process
+
+prepare_process()  # the same MPI and BLAS settings as mpiscar's own ranks
+
+from mpi4py import MPI  # noqa: E402
+from petsc4py import PETSc  # noqa: E402
+from slepc4py import SLEPc  # noqa: E402
+
+from mpiscar.chains.block import Block  # noqa: E402
+from mpiscar.job.job import Job  # noqa: E402
+from mpiscar.spectrum.blocks import block_problem  # noqa: E402
+from mpiscar.spectrum.mumps import petsc_matrix, use_mumps  # noqa: E402
+from mpiscar.team import Team  # noqa: E402
+
+job = Job.load(sys.argv[1])
+model, spectrum = job.model.build(), job.spectrum
+solver = SLEPc.EPS().create()
+solver.setOperators(petsc_matrix(block_problem(model, Block.build(model.sector()), Team(MPI.COMM_WORLD))))
+solver.setProblemType(SLEPc.EPS.ProblemType.HEP)
+solver.setType("krylovschur")
+solver.setTolerances(1e-10)
+solver.getST().setType("sinvert")
+PETSc.Options()["st_mat_mumps_icntl_7"] = 5
+if spectrum.window:
+    solver.setWhichEigenpairs(SLEPc.EPS.Which.ALL)
+    solver.setInterval(*spectrum.window)
+    use_mumps(solver.getKrylovSchurKSP())
+    PETSc.Options()["st_mat_mumps_icntl_13"] = 1
+else:
+    solver.setTarget(spectrum.target)
+    solver.setWhichEigenpairs(SLEPc.EPS.Which.TARGET_MAGNITUDE)
+    solver.setDimensions(spectrum.count)
+    use_mumps(solver.getST().getKSP())
+solver.setFromOptions()
+solver.solve()
+found = solver.getConverged() if spectrum.window else spectrum.count
+PETSc.Sys.Print("levels", *sorted(solver.getEigenvalue(i).real for i in range(found)))

@@ -1,0 +1,97 @@
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import mpiscar
+from mpiscar.errors import InputError
+from mpiscar.job.job import Job
+from mpiscar.spectrum import slices
+from mpiscar.spectrum.density import estimate_density
+from mpiscar.spectrum.planner import schedule
+from mpiscar.spectrum.problem import Problem
+from mpiscar.spectrum.request import Machine
+from mpiscar.stages.planning import make_plan
+from mpiscar.team import ALONE
+from tests.support import needs_slepc
+
+ROOMY = Machine(memory=16e9, disk=1e11)
+
+
+def tasks(model, machine=ROOMY, **spectrum):
+    return make_plan(Job(model=model, spectrum=spectrum), machine, ALONE).tasks()
+
+
+@pytest.fixture(scope="module")
+def surveyed():
+    matrix = mpiscar.model("pxp", n=17).matrix()
+    return estimate_density(Problem(matrix), 512), np.linalg.eigvalsh(matrix.toarray())
+
+
+def test_the_survey_finds_the_ends_and_the_density(surveyed):
+    density, levels = surveyed
+    assert (density.extent.lowest, density.extent.highest) == pytest.approx((levels[0], levels[-1]), abs=1e-8)
+    for energy in (-5, -2.2, -0.3, 0.3, 1, 4):
+        assert density.below(energy) == pytest.approx(np.searchsorted(levels, energy), abs=25)
+
+
+@settings(derandomize=True, max_examples=100, deadline=None)
+@given(
+    st.lists(st.tuples(st.floats(-9, 9), st.floats(0, 12)), min_size=1, max_size=3), st.integers(20, 400), st.booleans()
+)
+def test_slices_tile_what_is_wanted(surveyed, windows, levels, chiral):
+    density = surveyed[0]
+    wanted = [slices.padded(low, low + width, density) for low, width in windows]
+    first = slices.new_slices(wanted[:1], [], density, levels, chiral=chiral)
+    cut = sorted(first + slices.new_slices(wanted, first, density, levels, chiral=chiral))
+    assert slices.merged(cut) == slices.merged(wanted)
+    assert all(low < high and low != 0 for low, high in cut)
+    assert all(left[1] <= right[0] for left, right in pairwise(cut))
+
+
+@needs_slepc
+def test_auto_follows_size_proof_and_memory():
+    def methods(model, **keys):
+        return {task.method for task in tasks(model, **keys)}
+
+    large = {"name": "pxp", "n": 24}
+    assert methods({"name": "pxp", "n": 16}, window=(1, 1.1)) == {"dense"}
+    assert methods({"name": "pxp", "n": 20}) == {"dense"}
+    assert methods(large, window=(1.28, 1.32)) == {"shift-invert"}
+    assert methods(large, window=(1.28, 1.32), machine=Machine(0.6e9, 1e11)) == {"filter"}
+    spread = tasks(large, window=(1.28, 1.32), machine=Machine(0.7e9, 1e11, ranks=8, ranks_per_node=1))
+    assert {(task.method, task.ranks > 1) for task in spread} == {("shift-invert", True)}
+    with pytest.raises(InputError, match="shift-invert needs"):
+        tasks(large, window=(1.28, 1.32), prove=True, machine=Machine(0.6e9, 1e11))
+
+
+def test_symmetry_saves_solves():
+    ring = tasks({"name": "pxp", "n": 12, "boundary": "periodic"})
+    assert (len(ring), sum(len(task.outputs) for task in ring)) == (9, 14)
+    assert len(tasks({"name": "ssh", "n": 10})) == 2
+
+
+def test_groups_get_even_loads_of_neighbouring_slices():
+    planned = tasks({"name": "xorx", "n": 17, "n_dw": 3}, window=(-2, 5), method="filter", symmetries="none")
+    (groups,) = schedule(planned, 3)
+    loads = [sum(task.cost.seconds for task in group) for group in groups]
+    assert max(loads) < 1.3 * min(loads)
+    assert sorted(task.low for group in groups for task in group) == [task.low for task in planned]
+    assert sum(a.high != b.low for group in groups for a, b in pairwise(group)) <= 2
+
+
+@pytest.mark.parametrize(
+    ("model", "spectrum", "message"),
+    [
+        ({"name": "pxp", "n": 60}, {"target": 1}, "overflow 32-bit indices, and would need at least .* PB"),
+        ({"name": "pxp", "n": 38}, {"target": 1}, "at least .* GB of memory"),
+        ({"name": "pxp", "n": 28}, {}, "of disk"),
+        ({"name": "pxp", "n": 28}, {"target": 1, "method": "dense"}, "A dense solve would need"),
+        ({"name": "pxp", "n": 11}, {"target": "scars"}, "neither at n = 11"),
+    ],
+)
+def test_what_cannot_work_is_refused(model, spectrum, message):
+    with pytest.raises(InputError, match=message):
+        tasks(model, **spectrum)

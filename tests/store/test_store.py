@@ -1,0 +1,150 @@
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+
+import mpiscar
+from mpiscar.errors import InputError, MpiscarError, StoreError
+from mpiscar.files import exclusive_lock
+from mpiscar.stages.verify import verify
+from mpiscar.team import ALONE
+
+JOB = {"model": {"name": "xorx", "n": 9, "n_dw": 2}, "dask": {"mode": "serial"}}
+SLICE = "states.zarr/sector=2/reflection=+1/slice=0"
+
+
+def analyze(folder, **changes):
+    return mpiscar.run(JOB | changes, folder, until="analyze")
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    return analyze(tmp_path_factory.mktemp("store") / "run")
+
+
+@pytest.fixture
+def folder(original, tmp_path):
+    return shutil.copytree(original.folder, tmp_path / "a run é")
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_xarray_opens_the_store(original):
+    tree = xr.open_datatree(original.folder / "states.zarr", engine="zarr", consolidated=False)
+    assert tree.attrs["format_version"] == 1
+    assert {"job", "conventions", "versions"} <= tree.attrs.keys()
+    data = tree["sector=2/reflection=+1/slice=0"]
+    assert data["amplitudes"].dims == ("state", "basis")
+    expected = original.table().query("block == 'reflection=+1'")["energy"]
+    np.testing.assert_allclose(data["energy"], expected, atol=1e-13)
+
+
+def flip_a_bit(path):
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2] ^= 1
+    path.write_bytes(data)
+
+
+def truncate(path):
+    path.write_bytes(path.read_bytes()[:3])
+
+
+def remove(path):
+    shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
+@pytest.mark.parametrize(
+    ("part", "damage"),
+    [
+        *(("amplitudes/c/0/0", damage) for damage in (flip_a_bit, truncate, remove)),
+        ("amplitudes/zarr.json", truncate),
+        ("values/c/0/0", remove),
+        ("zarr.json", truncate),
+        ("../basis/representative/c/0", remove),
+        ("*@0/values/c/0/0", flip_a_bit),
+        ("*@0", remove),
+        ("../slice=0", remove),
+        ("../../reflection=+1", remove),
+    ],
+)
+def test_damage_is_an_error_and_a_rerun_mends_it(original, folder, part, damage):
+    damage(next((folder / SLICE).glob(part)).resolve())
+    with pytest.raises(StoreError, match="again"):
+        run = mpiscar.open_run(folder)
+        run.state(run.table().query("block == 'reflection=+1'").index[0])
+    with pytest.raises(StoreError, match="again"):
+        verify(folder, ALONE)
+    pd.testing.assert_frame_equal(analyze(folder).table(), original.table(), atol=1e-10)
+    assert verify(folder, ALONE).startswith("OK: 70 states")
+
+
+def test_verify_recomputes_residuals(folder):
+    root = folder / "states.zarr/zarr.json"
+    root.write_text(root.read_text().replace('"delta": 0.1', '"delta": 0.1000001'))
+    with pytest.raises(StoreError, match="does not hold eigenstates"):
+        verify(folder, ALONE)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"model": JOB["model"] | {"delta": 0.2}}, "model.delta = 0.1, not 0.2"),
+        ({"model": {"name": "pxp", "n": 9}}, "model.name = 'xorx', not 'pxp'"),
+        ({"spectrum": {"window": [0, 1]}}, "spectrum.window"),
+        ({"sweep": {"seed": [0, 1]}}, "holds a single run"),
+    ],
+)
+def test_another_job_is_refused_with_nothing_lost(folder, changes, message):
+    before = contents(folder)
+    with pytest.raises(InputError, match=message):
+        analyze(folder, **changes)
+    assert contents(folder) == before
+
+
+def test_a_second_writer_is_refused(folder):
+    with exclusive_lock(folder / ".lock"), pytest.raises(InputError, match="Another mpiscar process"):
+        analyze(folder)
+
+
+def test_other_settings_reuse_the_eigenstates(folder):
+    chunk = folder / SLICE / "amplitudes/c/0/0"
+    written = chunk.stat().st_mtime_ns
+    analyze(folder, seed=3, qcnn={"preset": "paper"}, spectrum={"memory": "2GB"})
+    assert chunk.stat().st_mtime_ns == written
+
+
+@pytest.mark.parametrize("window", [[100, 101], [-1.0000001, -1.0000001]])
+def test_an_empty_window_does_not_block_its_correction(tmp_path, window):
+    with pytest.raises(InputError, match="holds no level"):
+        analyze(tmp_path, spectrum={"window": window})
+    assert len(analyze(tmp_path).table()) == 70
+
+
+def test_folders_that_are_not_runs(tmp_path):
+    with pytest.raises(InputError, match="is not a run"):
+        mpiscar.open_run(tmp_path)
+    (tmp_path / "report.html").write_text("mine")
+    with pytest.raises(InputError, match="would be overwritten"):
+        analyze(tmp_path)
+    with pytest.raises(InputError, match="is a file"):
+        analyze(tmp_path / "report.html")
+    assert contents(tmp_path) == {tmp_path / "report.html": b"mine"}
+
+
+def test_an_unfinished_or_newer_store_gives_no_table(folder):
+    root = folder / "states.zarr/zarr.json"
+    metadata = json.loads(root.read_text())
+    metadata["attributes"]["diagonalized"] = False
+    root.write_text(json.dumps(metadata))
+    with pytest.raises(MpiscarError, match="not all there yet"):
+        mpiscar.open_run(folder).table()
+    metadata["attributes"]["format_version"] = 2
+    root.write_text(json.dumps(metadata))
+    for action in (mpiscar.open_run, analyze):
+        with pytest.raises(InputError, match="Upgrade mpiscar"):
+            action(folder)

@@ -1,0 +1,126 @@
+"""The solver under a real mpirun."""
+
+import json
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+
+import mpiscar
+from mpiscar.stages.verify import verify
+from mpiscar.team import ALONE
+from tests.support import EXPECTED_SPECTRA, cli, command, launcher, needs_slepc, write_job
+
+pytestmark = needs_slepc
+
+ODD = {"name": "pxp", "n": 17}  # dimension 1597, with 13 zero modes
+RUN_JOBS = """
+import json, sys, mpiscar
+for number, job in enumerate(json.loads(sys.argv[1])):
+    mpiscar.run(job, f"{sys.argv[2]}/{number}", until="diagonalize")
+"""
+
+
+def solve_all(jobs, folder, ranks):
+    """One launch for all jobs, since starting MPI takes longer than they do."""
+    subprocess.run(
+        [*launcher(ranks), sys.executable, "-c", RUN_JOBS, json.dumps(jobs), folder], check=True, timeout=280
+    )
+    runs = [mpiscar.open_run(folder / str(number)) for number in range(len(jobs))]
+    for run in runs:
+        verify(run.folder, ALONE)
+    return runs
+
+
+@pytest.mark.parametrize("ranks", [1, 2, 3])
+def test_one_block_of_odd_dimension_spread_over_ranks(tmp_path, ranks):
+    spectra = [
+        {"window": [0, 0.12], "method": "shift-invert"},
+        {"target": 0, "count": 31, "method": "shift-invert"},
+        {"window": [-0.03, 0.03], "method": "krylov-schur"},
+        {"window": [1.3, 1.4], "method": "filter"},
+        {"target": 0, "count": 31, "method": "filter"},
+    ]
+    jobs = [{"model": ODD, "spectrum": spectrum | {"symmetries": "none"}} for spectrum in spectra]
+    levels = np.linalg.eigvalsh(mpiscar.model(**ODD).matrix().toarray())
+    for run, spectrum in zip(solve_all(jobs, tmp_path, ranks), spectra, strict=True):
+        low, high = spectrum.get("window", levels[[798 - 15, 798 + 15]])
+        expected = levels[(low - 1e-10 < levels) & (levels < high + 1e-10)]
+        np.testing.assert_allclose(run.table()["energy"], expected, atol=1e-9)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("ranks", [2, 3])
+def test_outside_values_by_shift_invert_on_several_ranks(tmp_path, ranks):
+    jobs = [
+        {"model": case["model"], "spectrum": {"window": case["window"], "method": "shift-invert", "symmetries": "none"}}
+        for case in EXPECTED_SPECTRA
+    ]
+    for run, case in zip(solve_all(jobs, tmp_path, ranks), EXPECTED_SPECTRA, strict=True):
+        np.testing.assert_allclose(run.table()["energy"], case["energies"], atol=1e-9, rtol=0)
+
+
+SLICED = {"model": {"name": "xorx", "n": 14, "n_dw": 3}, "spectrum": {"method": "shift-invert"}}
+
+
+@pytest.fixture(scope="module")
+def undisturbed(tmp_path_factory):
+    return mpiscar.run(SLICED, tmp_path_factory.mktemp("undisturbed"), until="diagonalize")
+
+
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGUSR1], ids=lambda stop: stop.name)
+def test_a_stopped_run_resumes_on_other_ranks_without_redoing_slices(tmp_path, undisturbed, stop):
+    job, out = write_job(tmp_path, **SLICED), tmp_path / "run"
+    launch = psutil.Popen(command("diagonalize", job, "--out", out, ranks=2), stderr=subprocess.PIPE, text=True)
+    while not list(out.glob("states.zarr/*/*/slice=*")):
+        assert launch.poll() is None, launch.stderr.read()
+        time.sleep(0.01)
+    for rank in launch.children():
+        rank.send_signal(stop)
+    log = launch.communicate(timeout=100)[1]
+    assert launch.returncode == (75 if stop == signal.SIGUSR1 else 137), log
+    assert log.count("Run the same command to resume") == (stop == signal.SIGUSR1)
+    finished = {path: path.stat().st_mtime_ns for path in out.glob("states.zarr/*/*/slice=*/zarr.json")}
+    assert 0 < len(finished) < len(undisturbed.store.slices())
+
+    cli("diagonalize", job, "--out", out, ranks=3)
+    assert all(path.stat().st_mtime_ns == written for path, written in finished.items())
+    run = mpiscar.open_run(out)
+    assert run.store.plans[3].slices == undisturbed.store.plans[3].slices
+    pd.testing.assert_frame_equal(run.table(), undisturbed.table(), atol=1e-9)
+    np.testing.assert_allclose(run.state(800)[1], undisturbed.state(800)[1], atol=1e-6)
+
+
+def test_bad_input_and_output_come_once(tmp_path, undisturbed):
+    job = write_job(tmp_path, model={"name": "pxp", "n": 60}, spectrum={"target": 1})
+    assert cli("diagonalize", job, "--out", tmp_path / "run", ranks=2, status=2).stderr.count("mpiscar: ") == 1
+    assert not (tmp_path / "run").exists()
+    job = write_job(tmp_path, model={"name": "pxp", "n": 6})
+    assert cli("diagonalize", job, "--out", undisturbed.folder, ranks=2, status=2).stderr.count("another job") == 1
+    assert cli("diagonalize", "--bad", ranks=2, status=2).stderr.count("mpiscar: ") == 1
+    assert cli("table", undisturbed.folder, ranks=2).stdout.count("\n") == 1 + 1716
+    assert cli("verify", undisturbed.folder, ranks=2).stdout.count("OK") == 1
+
+
+FAIL_ON_ONE_RANK = """
+import os, mpiscar.cli, mpiscar.spectrum.shift_invert as module
+def fail(*_):
+    raise MemoryError
+if os.environ["OMPI_COMM_WORLD_RANK"] == "1":
+    module.ShiftInvertSolver.solve = fail
+mpiscar.cli.main()
+"""
+
+
+def test_a_failure_on_one_rank_ends_all_with_one_message(tmp_path):
+    job = write_job(tmp_path, model=ODD, spectrum={"window": [1, 1.1], "method": "shift-invert", "symmetries": "none"})
+    arguments = [sys.executable, "-c", FAIL_ON_ONE_RANK, "diagonalize", job, "--out", tmp_path / "run"]
+    done = subprocess.run([*launcher(2), *arguments], capture_output=True, text=True, timeout=100)
+    assert done.returncode == 1
+    assert done.stderr.count("mpiscar: Out of memory") == 1
+    assert "Traceback" not in done.stderr
