@@ -26,6 +26,11 @@ def inline(function: Function) -> Function:
     return cast(Function, numba.njit(cache=True, forceinline=True, error_model="numpy")(function))
 
 
+def _instruction(definition: Callable[..., Any]) -> Callable[..., Any]:
+    """Code that is emitted in place. Callers leave out the first argument, and constants arrive as literals."""
+    return cast(Callable[..., Any], intrinsic(prefer_literal=True)(definition))
+
+
 class Vector(types.Type):
     def __init__(self, dtype: Any, width: int) -> None:
         self.dtype, self.width = dtype, width
@@ -44,7 +49,7 @@ def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: An
     return builder.bitcast(builder.gep(data, [offset]), context.get_value_type(vector).as_pointer())
 
 
-@intrinsic(prefer_literal=True)
+@_instruction
 def load(_: Any, array: Any, offset: Any, width: Any) -> Any:
     """`load(array, offset, width)`: the lanes at a flat, unchecked offset. `width` is a constant."""
     vector = Vector(array.dtype, width.literal_value)
@@ -56,7 +61,7 @@ def load(_: Any, array: Any, offset: Any, width: Any) -> Any:
     return vector(array, types.intp, width), emit
 
 
-@intrinsic
+@_instruction
 def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     """`store(array, offset, vector)`: the inverse of `load`."""
 
@@ -67,7 +72,7 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     return types.none(array, types.intp, vector), emit
 
 
-@intrinsic(prefer_literal=True)
+@_instruction
 def splat(_: Any, value: Any, width: Any) -> Any:
     """`splat(value, width)`: a float32 or float64 in every lane."""
     vector = Vector(value, width.literal_value)
@@ -80,7 +85,7 @@ def splat(_: Any, value: Any, width: Any) -> Any:
     return vector(value, width), emit
 
 
-@intrinsic(prefer_literal=True)
+@_instruction
 def zip_pairs(_: Any, left: Any, i: Any, right: Any, j: Any) -> Any:
     """`zip_pairs(left, i, right, j)`: each pair of lanes becomes (left's pair[i], right's pair[j])."""
     pairs = range(0, left.width, 2)

@@ -55,7 +55,7 @@ class Blocks:
     ) -> NDArray[np.float64]:
         """The derivatives by the `count` angles, from each block's |state><adjoint| just after it."""
         slopes = _slopes(factors, self.generators, self.starts, environments)
-        return np.bincount(self.parameters + 1, slopes, count + 1)[1:]
+        return np.bincount(self.parameters + 1, slopes, count + 1)[1:].astype(float)
 
 
 def fuse(network: Network) -> Blocks:

@@ -34,10 +34,13 @@ ELEMENTARY = {
 }
 _ZYZ = ("rz", "ry", "rz")
 # kind: its elementary gates in order of time, one angle each, with the positions of their qubits.
-COMPOSITE = {
+COMPOSITE: dict[str, list[tuple[str, tuple[int, ...]]]] = {
     "u3": [(kind, (0,)) for kind in _ZYZ],
     "cu3": [(f"c{kind}", (0, 1)) for kind in _ZYZ],
-    "w": [(kind, (side,)) for side in (0, 1) for kind in _ZYZ] + [(k, (0, 1)) for k in ("rxx", "ryy", "rzz")],
+    "w": [
+        *((kind, (side,)) for side in (0, 1) for kind in _ZYZ),
+        *((kind, (0, 1)) for kind in ("rxx", "ryy", "rzz")),
+    ],
 }
 SHAPES = ELEMENTARY | {"u3": (1, 3), "cu3": (2, 3), "w": (2, 9)}
 

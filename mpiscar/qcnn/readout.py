@@ -35,7 +35,11 @@ def split_readout(
     for block in taken:
         axes = [-1 - qubits.index(qubit) for qubit in reversed(pairs[block])]
         rows = np.moveaxis(np.tensordot(rows, matrices[block].reshape(2, 2, 2, 2), (axes, (0, 1))), (-2, -1), axes)
-    return [block for block in blocks if block not in taken], qubits, np.linalg.qr(rows.reshape(-1, size), "r")
+    return (
+        [block for block in blocks if block not in taken],
+        qubits,
+        np.linalg.qr(rows.reshape(-1, size)).R.astype(complex),
+    )
 
 
 def _last_blocks(

@@ -1,23 +1,28 @@
 """The native engine against Aer and qsim, and its gradient against PennyLane-Lightning's adjoint.
 
 One thread and single precision for all. The simulators get the same fused 4 x 4 gates, may fuse them further,
-and keep their best setting. States are random over all 2^n strings, which is the native engine's worst case.
-Every result is checked against ours. Needs the peers of requirements.txt.
+and keep their best setting. States are random, over the largest xorX sector or over all 2^n strings (the native
+engine's worst case). Every result is checked against ours. With the argument 28, it compares one PXP state of
+28 sites with qsim instead, for which qsim needs 13 GB. Needs the peers of requirements.txt.
 """
 
 import os
 
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 
+import sys
 import time
 
 import cirq
 import numpy as np
 import pennylane as qml
 import qsimcirq
+from harness import print_header, print_row
 from qiskit import QuantumCircuit
 from qiskit_aer import AerSimulator
 
+from mpiscar.chains.pxp import pxp
+from mpiscar.chains.xorx import xorx
 from mpiscar.qcnn import native
 from mpiscar.qcnn.fusion import fuse, fused_circuit
 from mpiscar.qcnn.gradient import Differentiator
@@ -93,41 +98,50 @@ def native_gradient(network):
     return run
 
 
-def compare(task, ours, states, peers, vectors, repeats):
+def compare(task, ours, states, peers, vectors, repeats, tolerance=1e-4):
+    """Aer and Lightning add up in single precision, which sets the tolerance."""
     our_time, expected = per_state(ours, states, repeats + 1)
     for name, settings in peers.items():
         runs = [per_state(run, vectors, repeats) for run in settings]
-        for _, result in runs:
-            np.testing.assert_allclose(result, expected[: len(result)], atol=1e-4)  # the peers sum in float32
+        error = max(np.abs(result - expected[: len(result)]).max() for _, result in runs)
+        assert error < tolerance, (name, error)
         best = min(milliseconds for milliseconds, _ in runs)
-        print(f"| {task} | {name} | {best:.3g} | {our_time:.3g} | {best / our_time:.1f}x |", flush=True)
+        print_row(task, name, best, our_time, f"{best / our_time:.1f}x", f"{error:.0e}")
 
 
-def problem(sites, count):
-    """The default network with random angles, real states for us, and the same as statevectors for the peers."""
+def problem(sites, basis, count, peer_count):
+    """The default network with random angles, real states for us, and the first few as statevectors."""
     rng, network = np.random.default_rng(0), enhanced_qcnn(sites, preprocessing=2)
-    states = rng.normal(size=(count, 1 << sites))
-    states /= np.linalg.norm(states, axis=1, keepdims=True)
-    vectors = np.zeros((count, 1 << network.qubits), np.complex64)
-    vectors[:, qiskit_indices(np.arange(1 << sites), sites)] = states
-    return network.with_angles(rng.normal(size=len(network.angles))), states, vectors
+    states = rng.normal(size=(len(basis), count))
+    states = (states / np.linalg.norm(states, axis=0)).T
+    vectors = np.zeros((peer_count, 1 << network.qubits), np.complex64)
+    vectors[:, qiskit_indices(basis, sites)] = states[:peer_count]
+    return network.with_angles(rng.normal(0, 0.2, len(network.angles))), states, vectors
 
 
-def compare_scores(sites, count, peer_count, repeats):
-    network, states, vectors = problem(sites, count)
+def compare_scores(label, sites, basis, count, peer_count, repeats, with_aer=True):
+    """`count` is what a stored batch holds. Our time includes planning."""
+    network, states, vectors = problem(sites, basis, count, peer_count)
     fusions = [{"fusion_enable": False}, {"fusion_threshold": 1, "fusion_max_qubit": 3}]
-    peers = {"Aer": [aer(network, f) for f in fusions], "qsim": [qsim(network, size) for size in (2, 3, 4)]}
+    peers = {"Aer": [aer(network, fusion) for fusion in fusions]} if with_aer else {}
+    peers["qsim"] = [qsim(network, size) for size in ((2, 3, 4) if sites < 28 else (3,))]
+    task = f"q, {network.qubits} qubits, {label}"
+    compare(task, lambda batch: native.scores(network, basis, batch.T), states, peers, vectors, repeats)
 
-    def ours(batch):  # planning included
-        return native.scores(network, np.arange(1 << sites), batch.T)
 
-    compare(f"q, {network.qubits} qubits", ours, states, peers, vectors[:peer_count], repeats)
+def main():
+    print_header("task", "peer", "peer, ms a state", "native, ms a state", "ratio", "difference")
+    if sys.argv[1:] == ["28"]:
+        compare_scores("PXP", 28, pxp(28).sector().configurations(), 1, 1, repeats=1, with_aer=False)
+        return
+    compare_scores("xorX sector", 12, xorx(12, n_dw=[3]).sector().configurations(), 256, 64, repeats=3)
+    compare_scores("all strings", 12, np.arange(1 << 12), 256, 64, repeats=3)
+    compare_scores("xorX sector", 20, xorx(20, n_dw=[5]).sector().configurations(), 48, 1, repeats=2)
+    compare_scores("all strings", 20, np.arange(1 << 20), 16, 2, repeats=2, with_aer=False)
+    network, states, vectors = problem(12, np.arange(1 << 12), 8, 8)
+    peers = {"Lightning": [lightning_gradient(network)]}
+    compare("gradient, 13 qubits, all strings", native_gradient(network), states, peers, vectors, 3)
 
 
 if __name__ == "__main__":
-    print("| task | peer | peer, ms a state | native, ms a state | ratio |\n|---|---|---|---|---|")
-    compare_scores(12, 512, 64, repeats=3)
-    compare_scores(20, 16, 1, repeats=2)
-    network, states, vectors = problem(12, 8)
-    peers = {"Lightning": [lightning_gradient(network)]}
-    compare("gradient, 13 qubits", native_gradient(network), states, peers, vectors, 3)
+    main()
