@@ -10,9 +10,16 @@ from mpiscar.cli.arguments import JobFile, Out, load
 if TYPE_CHECKING:
     from mpiscar.job.job import Job
 
-app = typer.Typer(help="Run the hardware experiment on an IBM device, or simulate it on a fake.", rich_markup_mode=None)
+app = typer.Typer(rich_markup_mode=None)
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+@app.callback(invoke_without_command=True)
+def front_door(context: typer.Context) -> None:
+    """Run the hardware experiment on an IBM device or a fake."""
+    if context.invoked_subcommand is None:
+        print(context.get_help())
 
 
 @app.command()

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from qiskit import QuantumCircuit, transpile
-from qiskit.transpiler import Target
+from qiskit.transpiler import Target, TranspilerError
 
 from mpiscar.errors import InputError
 from mpiscar.hardware.amplify import NATIVE, Op, Piece
@@ -66,7 +66,7 @@ def best_chain(target: Target, length: int, *, output: int) -> tuple[int, ...]:
         beam = heapq.nsmallest(BEAM_WIDTH, longer)
     if not beam or math.isinf(beam[0][0]):
         raise InputError(
-            f"the backend has no line of {length} working qubits; lower [model] n or choose another backend"
+            f"the backend has no line of {length} working qubits with sx gates; lower [model] n or choose another"
         )
     return beam[0][1]
 
@@ -85,15 +85,21 @@ def check_chain(target: Target, chain: Sequence[int], length: int) -> None:
 
 def to_native(circuit: QuantumCircuit, target: Target, chain: Sequence[int], *, merge: bool) -> Piece:
     """Transpile onto the chain, exactly and without swaps. `merge` resynthesises each run on a pair."""
-    native = transpile(
-        circuit,
-        target=target,
-        initial_layout=list(chain),
-        routing_method="none",
-        optimization_level=2 if merge else 1,
-        approximation_degree=1.0,
-        seed_transpiler=0,
-    )
+    try:
+        native = transpile(
+            circuit,
+            target=target,
+            initial_layout=list(chain),
+            routing_method="none",
+            optimization_level=2 if merge else 1,
+            approximation_degree=1.0,
+            seed_transpiler=0,
+        )
+    except TranspilerError as error:  # as on devices that mix cx and ecr
+        raise InputError(
+            f"Qiskit cannot transpile onto qubits {list(chain)} ({error.message}). "
+            "Set [hardware] qubits to another line, or choose another backend."
+        ) from None
     if foreign := set(native.count_ops()) - NATIVE:
         raise InputError(f"cannot fold this backend's {min(foreign)} gate; choose one with rz, sx, x and cz")
     return tuple(

@@ -57,6 +57,8 @@ def plan_campaign(settings: Hardware, target: Target, *, n: int, seed: int, trai
     examples = Examples(configurations=configurations, scars=columns[:, :1], others=columns[:, 1:])
     trained = train(untrained, examples, schedule, seed=seed, restarts=restarts, snapshots=steps)
     networks = {step: trained.snapshots[step] for step in steps} | {schedule.steps: trained.network}
+    if (q := trained.quality.mean_scar_q) < 0.99:
+        log.warning("The network gives S_1 only %.3f even without noise. More [qcnn] steps may help.", q)
 
     campaign = Campaign(
         id=uuid.uuid4().hex[:12],

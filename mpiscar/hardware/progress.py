@@ -9,7 +9,7 @@ from mpiscar.hardware.campaign import Campaign, Parcel
 from mpiscar.hardware.ledger import FAILED_STATES, Folder, Ledger, Submission
 from mpiscar.job.hardware import Hardware
 
-Stage = Literal["collected", "running", "unconfirmed", "failed", "scheduled", "ready"]
+Stage = Literal["collected", "submitted", "unconfirmed", "failed", "scheduled", "ready"]
 CAP_MARGIN = 1.5  # a job's time limit over its estimate
 
 
@@ -31,7 +31,7 @@ class Progress:
         if self.folder.collected(parcel):
             return "collected"
         if any(job.state not in FAILED_STATES for job in self.ledger.jobs(parcel)):
-            return "running"
+            return "submitted"
         if any(self.may_hide_a_job(submission) for submission in submissions):
             return "unconfirmed"
         attempts = sum(not submission.excused for submission in submissions)
@@ -95,4 +95,4 @@ class Progress:
     def in_flight(self) -> bool:
         """Whether the service may still run something of this campaign."""
         hidden = any(map(self.may_hide_a_job, self.ledger.submissions))
-        return hidden or any(job.live for job in self.ledger.jobs()) or bool(self.parcels("running"))
+        return hidden or any(job.live for job in self.ledger.jobs()) or bool(self.parcels("submitted"))

@@ -11,6 +11,7 @@ import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from http import HTTPStatus
 
 from qiskit_ibm_runtime import Batch
@@ -36,14 +37,14 @@ class Queue:
 
     def reconcile(self) -> None:
         """Learn of every job, save the counts that have arrived, and cancel what is not needed."""
-        self._list()
         troubles = []
-        for parcel in self.campaign.parcels:
+        # One failing request must not keep other jobs' counts from the disk, nor leave them uncancelled.
+        for step in (self._list, *(partial(self._follow, parcel) for parcel in self.campaign.parcels)):
             try:
-                self._follow(parcel)
-            except ServiceError as error:  # one job's trouble must not keep the others' counts from the disk
+                step()
+            except ServiceError as error:
                 troubles.append(error)
-                if error.http_status is None and len(troubles) > 2:
+                if error.http_status is None and len(troubles) > 2:  # the service is out of reach
                     break
         if troubles:
             raise troubles[0]

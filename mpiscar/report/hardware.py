@@ -60,7 +60,7 @@ def mitigation_figure(results: Results, outcome: Outcome) -> Figure:
     scar = next(iter(outcome.p1))
     perfect, noiseless = outcome.perfect_input.get(scar), results.noiseless[max(results.noiseless)][scar]
     panels = (
-        ("fidelity", "(a) input fidelity, power law", r"input fidelity $\mathcal{F}_\mathrm{in}$", perfect),
+        ("fidelity", "(a) power law, on log-log axes", r"input fidelity $\mathcal{F}_\mathrm{in}$", perfect),
         ("fold", "(b) folded preparation, linear", r"$r$ in $U(U^\dagger U)^r$", perfect),
         ("circuit_fold", "(c) folded whole circuit, exponential", r"$r$ in $U(U^\dagger U)^r$", noiseless),
     )

@@ -90,6 +90,7 @@ def test_a_changed_protocol_is_refused_and_a_changed_analysis_is_not(bench):
     [
         ({"backend": "fake_fes"}, "Did you mean 'fake_fez'"),
         ({"n": 8}, "no line of 6 working qubits"),
+        ({"backend": "fake_cairo", "n": 7}, "cannot transpile"),
         ({"n": 16}, "takes 6 to 14 sites"),
         ({"pauli_rates": 0.1}, "multiple of pauli_realisations"),
         ({"twirling": True}, "multiple of twirls"),
