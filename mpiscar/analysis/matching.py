@@ -11,12 +11,20 @@ def nearest_in_energy(energies: np.ndarray, states: np.ndarray, pool: np.ndarray
 
     `energies` ascend, and `states` and `pool` are ascending indices into them.
     """
-    count = max(0, min(count, len(pool) - np.isin(states, pool).any()))
+    count = max(0, min(count, len(pool) - int(np.isin(states, pool).any())))
     span = min(2 * count + 1, len(pool))
     firsts = (np.searchsorted(pool, states) - count).clip(0, len(pool) - span)
     near = pool[firsts[:, None] + np.arange(span)]
     distances = np.where(near == states[:, None], np.inf, np.abs(energies[near] - energies[states, None]))
     return np.take_along_axis(near, distances.argsort(axis=1, kind="stable")[:, :count], axis=1)
+
+
+def distinct_partners(energies: np.ndarray, states: np.ndarray, pool: np.ndarray) -> np.ndarray:
+    """For each of `states` in turn, the nearest of `pool` that is still free, if one of its neighbours is."""
+    taken: set[int] = set()
+    for neighbours in nearest_in_energy(energies, states, pool, NEIGHBOURS).tolist():
+        taken.update([other for other in neighbours if other not in taken][:1])
+    return np.array(sorted(taken), int)
 
 
 def matched_medians(

@@ -65,11 +65,14 @@ def _candidates(findings: Findings) -> Listing:
     note = (
         "Marked states that are not known scars, by descending q. Matched values are medians over the "
         f"{NEIGHBOURS} unmarked states nearest in energy in the same block; a scar has less entropy and a higher "
-        "participation ratio (PR) than those. candidates.csv lists them all."
+        "participation ratio (PR) than those. A dash means too few neighbours. "
+        "candidates.csv lists them all."
     )
     if "agreement" not in findings.table:
         note += " These marks are one network's and vary with its seed: set qcnn.ensemble = 5 to see how many agree."
-    return Listing("Candidates", note, _numbered(findings.candidates), _EVIDENCE, limit=100)
+    return Listing(
+        f"Candidates ({len(findings.candidates):,})", note, _numbered(findings.candidates), _EVIDENCE, limit=100
+    )
 
 
 def _rankings(findings: Findings) -> list[Listing]:
@@ -87,7 +90,7 @@ def _rankings(findings: Findings) -> list[Listing]:
     shared = int((candidates["entropy_rank"] <= ranked).sum())
     comparison = (
         f"Of the {ranked:,} candidates that the entropy ranking covers, its first {ranked:,} places hold {shared:,}. "
-        f"The other {ranked - shared:,} are what the network adds. Known scars are left out."
+        f"Only the network picks the other {ranked - shared:,}. Known scars are left out."
     )
     return [
         Listing(

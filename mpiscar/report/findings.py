@@ -28,7 +28,7 @@ class Findings:
     def network(self) -> dict[str, Any]:
         """What training and classification recorded. Empty where no network has scored the states."""
         published = self.stored.store.published
-        return published["train"] | published["classify"] if "q" in self.table else {}
+        return published["train"] | published["classify"] if published.get("classify", {}).get("results") else {}
 
     @property
     def failure(self) -> str | None:
@@ -91,6 +91,12 @@ class Findings:
             block: spacing_ratios(_between_breaks(np.concatenate(parts)), plans[block[0]].extent, edge=edge)
             for block, parts in runs.items()
         }
+
+    @property
+    def mean_spacing_ratio(self) -> float:
+        """Over all blocks. NaN where there are too few levels."""
+        ratios = np.concatenate([np.empty(0), *self.spacing_ratios().values()])
+        return float(ratios.mean()) if len(ratios) else np.nan
 
     def level_statistics(self, edge: float = EDGE) -> pd.DataFrame:
         """The mean spacing ratio of each block that has some, with its standard error."""

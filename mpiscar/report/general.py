@@ -4,7 +4,7 @@ import numpy as np
 
 from mpiscar.analysis import level_statistics as levels
 from mpiscar.analysis.dynamics import fidelity, quench
-from mpiscar.analysis.matching import nearest_in_energy
+from mpiscar.analysis.matching import distinct_partners
 from mpiscar.report import style
 from mpiscar.report.findings import Findings
 from mpiscar.report.style import Plate
@@ -48,7 +48,7 @@ def revivals(findings: Findings) -> Plate | None:
         ("known scars", scars, style.BLUE, "--"),
         ("other marked states", marked, style.RED, "-"),
         ("unmarked states", others, style.GREEN, "-."),
-        ("unmarked, matched in energy", nearest_in_energy(energies, marked, others, 1).ravel(), "black", ":"),
+        ("unmarked, matched in energy", distinct_partners(energies, marked, others), "black", ":"),
     ]
     quenched = [s for s in model.sectors if model.reference is not None and model.reference in s]
     quenched = [sector for sector in quenched if sector.dimension <= QUICK_DIMENSION]
@@ -59,10 +59,10 @@ def revivals(findings: Findings) -> Plate | None:
     if quenched and model.reference is not None:
         grid[0, 1].plot(times, quench(model, model.reference, times), color=style.PURPLE, label="reference state")
     for axes in grid.flat:
-        axes.set(xlabel=f"time t (ħ / ({style.energy_unit(findings.model)}))", ylabel="fidelity F(t)", ylim=(0, 1.03))
+        axes.set(xlabel=style.label("time", findings.model), ylabel="fidelity F(t)", ylim=(0, 1.03))
     caption = (
         "Equal superpositions of the table's eigenstates. Such a revival depends on the energies alone, so the "
-        "dotted control takes the unmarked state nearest in energy to each marked one."
+        "dotted control replaces each marked state by an unmarked one of nearly the same energy."
     )
     titles = ["superpositions of eigenstates", "quench, by Krylov evolution"]
     return Plate("Revivals", caption, style.finish(figure, titles))

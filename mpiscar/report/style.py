@@ -27,7 +27,7 @@ RC: dict[Any, Any] = {
 
 _LABELS = {
     "entropy": "half-chain entropy (nats)",
-    "entropy_deficit": "entropy below its neighbours' (nats)",
+    "entropy_deficit": "entropy deficit (nats)",
     "participation_ratio": "participation ratio Σ|ψ|⁴",
     "reference_overlap": "overlap |⟨reference|ψ⟩|²",
     "sz_mean": "mean of $S_z$",
@@ -37,6 +37,7 @@ _LABELS = {
     "k_weight": "weight in the subspace K",
     "q": "QCNN output q",
 }
+_UNITS = {"xorx": ("J", 1, "$J$"), "pxp": ("omega", 2, "Ω/2"), "ssh": ("J_e", 1, "$J_e$")}
 _LOGARITHMIC = ("participation_ratio", "reference_overlap")
 _SMALLEST = 1e-12
 _CROWDED = 3000
@@ -51,17 +52,14 @@ class Plate:
     figure: Figure
 
 
-def energy_unit(model: ModelTable) -> str:
-    """Energies are drawn as the table has them, so a coupling names their unit only where it is 1."""
-    key, value, symbol = {"xorx": ("J", 1, "J"), "pxp": ("omega", 2, "Ω/2"), "ssh": ("J_e", 1, "$J_e$")}.get(
-        model.name, ("", None, "")
-    )
-    return symbol if getattr(model, key, 0) == value else "coupling units"
-
-
 def label(column: str, model: ModelTable) -> str:
-    if column == "energy":
-        return f"energy E ({energy_unit(model)})"
+    """Energies are drawn as the table has them, so a coupling names their unit only where it is 1."""
+    key, value, symbol = _UNITS.get(model.name, ("", None, ""))
+    unit = symbol if getattr(model, key, 0) == value else "the couplings"
+    if column in ("energy", "difference"):
+        return f"energy {'E' if column == 'energy' else 'difference ΔE'} (units of {unit})"
+    if column == "time":
+        return f"time t (ħ = 1, energies in units of {unit})"
     if column.removeprefix("entropy_").isdecimal():
         return f"entropy of sites 1 to {column.removeprefix('entropy_')} (nats)"
     return _LABELS.get(column, column)
@@ -89,10 +87,14 @@ def scatter(axes: Axes, states: pd.DataFrame, model: ModelTable, y: str, x: str 
     """Draw `Findings.states`: other states as dots, marked ones as crosses, known scars as diamonds."""
     if y in _LOGARITHMIC and (states[y] > _SMALLEST).any():
         states = states[states[y] > _SMALLEST]
-        axes.set_yscale("log")
+        axes.set_yscale("log" if states[y].max() > 30 * states[y].min() else "linear")
     marked, known = states["marked"], states["known_scar"]
     classes: list[tuple[str, pd.Series, dict[str, Any]]] = [
-        ("other states", ~marked & ~known, {"marker": "o", "ms": 2.6, "mew": 0, "color": GREY}),
+        (
+            "other states",
+            ~marked & ~known,
+            {"marker": "o", "ms": 2.6 if len(states) > 50 else 5, "mew": 0, "color": GREY},
+        ),
         ("marked by the QCNN", marked, {"marker": "x", "ms": 4.6, "mew": 1.1, "color": RED}),
         ("known scars", known, {"marker": "D", "ms": 7.5, "mew": 1.3, "mfc": "none", "color": BLUE}),
     ]

@@ -90,6 +90,6 @@ def _candidates(findings: Findings) -> str:
         return f"none among {counted(others, 'other state')}"
     text = f"{len(candidates):,} of {counted(others, 'other state')} marked ({len(candidates) / others:.1%})"
     if len(matched := candidates.dropna(subset="matched_entropy")):
-        lower = (matched["entropy"] < matched["matched_entropy"]).mean()
-        text += f"; {lower:.0%} of them have less entropy than their unmarked neighbours"
+        lower = (matched["entropy"] < matched["matched_entropy"]).sum()
+        text += f"; {lower:,} of the {len(matched):,} with unmarked neighbours have less entropy than those"
     return text

@@ -1,6 +1,6 @@
 """A sweep's means against one of its keys, with a line for each setting of the others."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import cycle
 
 import pandas as pd
@@ -44,17 +44,22 @@ def sections(summary: pd.DataFrame, operators: Sequence[str]) -> list[Section]:
     headings = {key: (key, "") for key in (*keys, "seeds")}
     for column in columns:
         headings |= {column: (LABELS.get(column, f"mean {column}"), "#.4g"), f"{column}_error": ("±", ".2g")}
-    note = "Means over each point's states, leaving out those with an arbitrary basis. Errors are over the seeds."
+    note = "Means over each point's states, without those of arbitrary basis, and standard errors over the seeds."
     listing = [Listing("Means", note, summary, headings, limit=200)]
-    if not columns:
+    if not columns or not keys:
         return [listing]
     caption = f"{note} At most {MAX_LINES} lines are drawn." if len(keys) > 1 else note
     return [Picture.of("sweep", style.Plate("Trends", caption, trends(summary, keys, columns))), listing]
 
 
-def trends(summary: pd.DataFrame, keys: Sequence[str], columns: Sequence[str]) -> Figure:
-    """`summary` is a sweep's, and `keys` are the swept ones in it. The key with the most values runs across."""
-    across = max(keys, key=lambda key: summary[key].nunique()) if keys else "seeds"
+def trends(
+    summary: pd.DataFrame, keys: Sequence[str], columns: Sequence[str], *, levels: Mapping[str, float] | None = None
+) -> Figure:
+    """`summary` is a sweep's, and `keys` are the swept ones in it. The key with the most values runs across.
+
+    `levels` are named horizontal lines.
+    """
+    across = max(keys, key=lambda key: summary[key].nunique())
     others = [key for key in keys if key != across]
     numeric = pd.api.types.is_numeric_dtype(summary[across])
     summary = summary.sort_values(across, kind="stable") if numeric else summary
@@ -67,6 +72,8 @@ def trends(summary: pd.DataFrame, keys: Sequence[str], columns: Sequence[str]) -
             x = line[across] if numeric else line[across].map(_plain)
             look = {"color": colour, "marker": marker, "ls": dashes if numeric else "", "ms": 4, "capsize": 2}
             axes.errorbar(x, line[column], line[f"{column}_error"].fillna(0), label=name or None, **look)
+        for name, level in (levels or {}).items():
+            axes.axhline(level, color="black", ls=":", lw=1, label=name)
         if numeric and 0 < 20 * summary[across].min() <= summary[across].max():
             axes.set_xscale("log")
             axes.xaxis.set_major_formatter(ScalarFormatter())

@@ -27,7 +27,7 @@ def towers(findings: Findings) -> Plate | None:
     marked = overlapping[overlapping["marked"]]
     scatters, densities = 1 + ("k_weight" in states), 2 * (len(marked) > 1)
     figure, grid = style.panels(*((2, 2) if scatters + densities == 4 else (1, scatters + densities)))
-    panels, unit = list(grid.flat), style.energy_unit(model)
+    panels = list(grid.flat)
     style.scatter(panels[0], overlapping, model, "reference_overlap")
     if scatters == 2:
         style.scatter(panels[1], overlapping, model, "k_weight")
@@ -46,7 +46,7 @@ def towers(findings: Findings) -> Plate | None:
                 axes.plot(*curve, ":", color="black", lw=1, label="without the known scars")
             axes.set_ylim(bottom=0)
         panels[-2].set(xlabel=style.label("energy", model), ylabel="marked states per unit energy")
-        panels[-1].set(xlabel=f"energy difference ΔE ({unit})", ylabel="pairs per unit energy")
+        panels[-1].set(xlabel=style.label("difference", model), ylabel="pairs per unit energy")
     caption = f"States whose overlap with {model.build().reference:0{model.n}b} is not zero."
     caption += f" Densities are broadened by a Gaussian of standard deviation {width:.3g}." * bool(densities)
     return Plate("Towers", caption, style.finish(figure))

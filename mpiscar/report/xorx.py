@@ -25,8 +25,10 @@ def single_wall(findings: Findings) -> Plate | None:
     for sign in (1, -1):
         bands.plot(k, centre + sign * band, color=style.GREEN, label="single-wall band")
     standing_waves = 1 - np.abs(np.arange(n - 1) - m) * 2 / n  # up the lower band, through the scar, down the upper
-    style.scatter(bands, states.assign(k=standing_waves), model, "energy", "k").set_xlabel("momentum k (π / two sites)")
-    style.scatter(entropies, states, model, "entropy").set_ylim(bottom=0)
+    style.scatter(bands, states.assign(k=standing_waves), model, "energy", "k").set_xlabel(
+        "momentum k (units of π per two-site cell)"
+    )
+    style.scatter(entropies, states, model, "entropy").set_ylim(0, 1.15 * states["entropy"].max() or 1)
     caption = (
         f"Sector {m} holds one wall between two antiferromagnetic domains. It is integrable and the band is exact."
     )

@@ -1,0 +1,197 @@
+"""Entropy and matrix building against QuSpin, how the analyze stage scales, and the report at 100,000 states.
+
+python scripts/benchmarks/analysis.py [entropy] [build] [retyped] [scaling] [report]
+"""
+
+import multiprocessing
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import numba
+import numpy as np
+from harness import best_time, measure, print_header, print_row
+from threadpoolctl import threadpool_limits
+
+import mpiscar
+from mpiscar.analysis.entanglement import bipartition
+
+CHECKS_OFF = {"check_herm": False, "check_symm": False, "check_pcon": False}
+STATES = 32
+
+
+def quspin_rules():
+    """Compiled as in QuSpin's own PXP example, but stepping straight from one blockaded string to the next."""
+    from quspin.basis.user import next_state_sig_32, op_sig_32, pre_check_state_sig_32
+
+    @numba.cfunc(op_sig_32, locals={"bit": numba.uint32})
+    def op(pointer, symbol, site, n, _):
+        entry, bit = numba.carray(pointer, 1)[0], 1 << n - site - 1
+        if symbol == ord("x"):
+            entry.state ^= bit
+        elif not entry.state & bit:
+            entry.matrix_ele *= -1
+        return 0
+
+    @numba.cfunc(next_state_sig_32)
+    def next_blockaded(previous, _counter, n, _):
+        state = np.int64(previous)
+        while True:
+            state = ((state | state >> 1) + 1) & ~(state >> 1)
+            if not state & state >> n - 1 & 1:
+                return state
+
+    @numba.cfunc(pre_check_state_sig_32)
+    def has_walls(string, n, arguments):
+        state = np.int64(string)
+        walls, count = state ^ state >> 1, 0
+        while walls:
+            walls, count = walls & walls - 1, count + 1
+        return not state & (1 | 1 << n - 1) and count == arguments[0]
+
+    return op, next_blockaded, has_walls
+
+
+def quspin_basis(model, rules):
+    from quspin.basis import spin_basis_1d
+    from quspin.basis.user import user_basis
+
+    (op, next_blockaded, has_walls), n, dimension = rules, model.n, model.build().sector().dimension
+    if model.name == "ssh":
+        return spin_basis_1d(n, Nup=n // 2, pauli=False)
+    if model.name == "pxp":
+        steps = {"Np": (), "next_state": next_blockaded, "get_Ns_pcon": lambda *_: dimension}
+        options = {"pcon_dict": steps | {"get_s0_pcon": lambda *_: 0, "next_state_args": np.zeros(1, np.uint32)}}
+    else:
+        options = {"pre_check_state": (has_walls, np.array([2 * model.n_dw[0]], np.uint32))}
+    operators = {"op": op, "op_args": np.zeros(1, np.uint32)}
+    return user_basis(np.uint32, n, operators, allowed_ops=set("xz"), sps=2, Ns_block_est=dimension + 1, **options)
+
+
+def quspin_matrix(model, rules):
+    """The basis does the projectors' work, which is QuSpin's quickest way."""
+    from quspin.operators import hamiltonian
+
+    n = model.n
+    if model.name == "ssh":
+        bonds = [[(model.J_o, model.J_e)[i % 2], i, i + 1] for i in range(n - 1)]
+        bonds += [[model.J_nn, i, i + 3] for i in range(n - 3)]
+        terms = [["+-", bonds], ["-+", bonds]]
+    elif model.name == "pxp":
+        terms = [["x", [[1.0, i] for i in range(n)]]]
+    else:
+        terms = [["x", [[model.lambda_, i] for i in range(1, n - 1)]], ["z", [[model.delta, i] for i in range(n)]]]
+        terms += [["zz", [[model.J, i, i + 1] for i in range(n - 1)]]]
+    return hamiltonian(terms, [], basis=quspin_basis(model, rules), dtype=np.float64, **CHECKS_OFF).tocsr()
+
+
+def entropy():
+    rules = quspin_rules()
+    print_header("half-chain entropy", "dimension", "mpiscar, ms a state", "QuSpin, ms", "ratio", "difference")
+    for name, model in {
+        "PXP ring, n = 24": mpiscar.model("pxp", n=24, boundary="periodic"),
+        "xorX, n = 20, n_dw = 3": mpiscar.model("xorx", n=20, n_dw=3),
+        "xorX, n = 40, n_dw = 2": mpiscar.model("xorx", n=40, n_dw=2),
+        "xorX, n = 40, n_dw = 3": mpiscar.model("xorx", n=40, n_dw=3),
+    }.items():
+        sector, half = model.build().sector(), model.n // 2
+        states = np.random.default_rng(0).normal(size=(STATES if sector.dimension < 1e6 else 4, sector.dimension))
+        states /= np.linalg.norm(states, axis=1, keepdims=True)
+        started = time.perf_counter()
+        ours = [bipartition(sector, half).entropy(state[None])[0] for state in states]
+        our_time, peer = (time.perf_counter() - started) / len(states), ["needs 2^40 amplitudes", "", ""]
+        if model.n < 32:
+            basis, seconds = quspin_basis(model, rules), []
+            for options in ({}, {"sparse": True, "sparse_diag": False}):  # its bases descend
+                started = time.perf_counter()
+                theirs = basis.ent_entropy(states[0, ::-1].copy(), range(half), density=False, **options)["Sent_A"]
+                seconds.append(time.perf_counter() - started)
+            peer = [1e3 * min(seconds), min(seconds) / our_time, f"{abs(theirs - ours[0]):.0e}"]
+        print_row(name, f"{sector.dimension:,}", 1e3 * our_time, *peer)
+
+
+_BUILDERS = {}
+
+
+def _timed_build(builder, keys):
+    started = time.perf_counter()
+    matrix = _BUILDERS[builder](mpiscar.model(**keys))
+    return time.perf_counter() - started, float(matrix.data @ matrix.data)
+
+
+def build():
+    """Each build runs in a fork of a process that has compiled both, so that no basis is cached."""
+    _BUILDERS.update(ours=lambda model: model.matrix(), theirs=partial(quspin_matrix, rules=quspin_rules()))
+    print_header("basis and matrix", "dimension", "mpiscar, s", "QuSpin, s", "ratio")
+    for name, keys in {
+        "SSH, n = 23": {"name": "ssh", "n": 23},
+        "PXP ring, n = 29": {"name": "pxp", "n": 29, "boundary": "periodic"},
+        "xorX, n = 26, n_dw = 4": {"name": "xorx", "n": 26, "n_dw": 4},
+    }.items():
+        results = {builder: [] for builder in _BUILDERS}
+        for builder in 2 * list(_BUILDERS):
+            _timed_build(builder, keys | {"n": 10})
+            with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+                results[builder].append(pool.submit(_timed_build, builder, keys).result())
+        (ours, our_norm), (theirs, their_norm) = map(min, results.values())
+        assert np.isclose(our_norm, their_norm, rtol=1e-9), "the two matrices differ"
+        print_row(name, f"{mpiscar.model(**keys).build().sector().dimension:,}", ours, theirs, theirs / ours)
+
+
+def retyped():
+    print_header("whole spectrum", "preset, s", "operator strings, s", "ratio")
+    ring, xorx_terms = {"n": 18, "boundary": "periodic"}, [["X - ZXZ", 0.5], ["Z", 0.1], "ZZ"]
+    for name, models in {
+        "PXP ring, n = 18": ({"name": "pxp", **ring}, {"name": "custom", **ring, "blockade": True, "terms": ["0X0"]}),
+        "xorX, n = 15, n_dw = 3": (
+            {"name": "xorx", "n": 15, "n_dw": 3},
+            {"name": "custom", "n": 15, "frozen": [1, 15], "walls": 6, "terms": xorx_terms},
+        ),
+    }.items():
+        preset, own = (best_time(partial(mpiscar.run, {"model": model}, until="diagonalize")) for model in models)
+        print_row(name, preset, own, own / preset)
+
+
+def scaling():
+    """Whole `mpiscar analyze` processes. Running one again, with nothing left to do, gives its fixed cost."""
+    print_header("PXP ring, n = 20", "states", "seconds", "of which fixed", "ms a state", "peak MB")
+    with tempfile.TemporaryDirectory() as folder:
+        for name, spectrum in (("k = 1", "blocks = [{k = 1}]"), ("all blocks", "")):
+            job, out = Path(folder, "job.toml"), Path(folder, name)
+            job.write_text(f'[model]\nname = "pxp"\nn = 20\nboundary = "periodic"\n[spectrum]\n{spectrum}\n')
+            states = len(mpiscar.run(job, out, until="diagonalize").stored.rows)
+            first, again = (
+                measure([Path(sys.executable).with_name("mpiscar"), "analyze", job, "--out", out]) for _ in range(2)
+            )
+            each = 1e3 * (first.seconds - again.seconds) / states
+            print_row(name, f"{states:,}", first.seconds, again.seconds, each, first.megabytes)
+
+
+def report():
+    """The large table is the main job's, resampled with noise: solving for so many states would take far longer."""
+    from mpiscar.report import contents
+    from mpiscar.report.findings import Findings
+    from mpiscar.report.page import render
+
+    job = {"model": {"name": "xorx", "n": 12}, "qcnn": {"restarts": 1}}
+    run, rng = mpiscar.run(job, until="report"), np.random.default_rng(0)
+    large = run.table().sample(100_000, replace=True, random_state=0).assign(known_scar=False)
+    for column in large.select_dtypes(float):
+        large[column] += 0.1 * large[column].std() * rng.normal(size=len(large))
+    print_header("report, states", "seconds", "page, MB")
+    for table in (run.table(), large.sort_values("energy", ignore_index=True)):
+        findings, started = Findings(run.model, run.stored), time.perf_counter()
+        vars(findings)["table"] = table
+        page = render("", warning=None, facts={}, sections=contents.sections(findings), job="")
+        print_row(f"{len(table):,}", time.perf_counter() - started, len(page) / 1e6)
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (entropy, build, retyped, scaling, report)}
+    with threadpool_limits(1):
+        for name in sys.argv[1:] or parts:
+            parts[name]()
+            print()
