@@ -7,15 +7,16 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 
-from distributed import Client, Scheduler, Security
+from distributed import Client, Scheduler
 from threadpoolctl import threadpool_limits
 
 from mpiscar.cluster import tls
-from mpiscar.cluster.cores import Seat
+from mpiscar.cluster.cores import Seat, on_node_cores, usable_cores
+from mpiscar.cluster.launcher import users_environment
 from mpiscar.cluster.servers import (
     LOOPBACK,
     LazyDashboardScheduler,
@@ -24,6 +25,7 @@ from mpiscar.cluster.servers import (
     reachable_host,
     scheduler_options,
 )
+from mpiscar.cluster.stopping import tasks_unwanted
 from mpiscar.errors import InputError, MpiscarError
 from mpiscar.job.cluster import DaskTable
 
@@ -60,7 +62,9 @@ def _start_scheduler(stack: ExitStack, settings: DaskTable, *, single_node: bool
 def host_worker(stack: ExitStack, address: str, credentials: str, *, threads: int, rank: int) -> None:
     """A worker inside this process. Its tasks share the cores, so BLAS gets one thread."""
     stack.enter_context(threadpool_limits(1))
+    stack.callback(tasks_unwanted.clear)
     stack.enter_context(in_background(partial(new_worker, address, credentials, threads=threads, name=f"rank {rank}")))
+    stack.callback(tasks_unwanted.set)
 
 
 def within_cores(wanted: int, cores: int, what: str) -> int:
@@ -71,7 +75,7 @@ def within_cores(wanted: int, cores: int, what: str) -> int:
 
 def in_process(stack: ExitStack, settings: DaskTable, seat: Seat) -> Pool:
     scheduler, credentials = _start_scheduler(stack, settings, single_node=True)
-    cores = min(seat.share, seat.usable)
+    cores = min(seat.share, usable_cores())
     threads = within_cores(settings.threads or cores, cores, "threads")
     host_worker(stack, scheduler.address, credentials, threads=threads, rank=0)
     return Pool(connect(stack, scheduler))
@@ -89,15 +93,16 @@ def on_ranks(stack: ExitStack, settings: DaskTable, seat: Seat, ranks: int, call
     return Pool(connect(stack, scheduler), ranks)
 
 
-def local(stack: ExitStack, settings: DaskTable, seat: Seat) -> Pool:
-    threads = within_cores(settings.threads or 1, seat.usable, "threads")
-    count = within_cores(settings.workers or seat.usable // threads, seat.usable // threads, "workers")
+def local(stack: ExitStack, settings: DaskTable) -> Pool:
+    threads = within_cores(settings.threads or 1, usable_cores(), "threads")
+    most = usable_cores() // threads
+    count = within_cores(settings.workers or most, most, "workers")
     scheduler, credentials = _start_scheduler(stack, settings, single_node=True)
-    revive = _keep_running(stack, [_worker_command(scheduler, threads)] * count, credentials, seat)
+    revive = _keep_running(stack, [_worker_command(scheduler, threads)] * count, credentials)
     return Pool(connect(stack, scheduler), count, revive)
 
 
-def through_srun(stack: ExitStack, settings: DaskTable, seat: Seat) -> Pool:
+def through_srun(stack: ExitStack, settings: DaskTable) -> Pool:
     """A worker for each task of the allocation. It needs no MPI, and outlives the loss of any of them."""
     if "SLURM_JOB_ID" not in os.environ:
         raise InputError('dask.mode = "srun" works inside a SLURM job. Use sbatch or salloc, or leave the mode out.')
@@ -108,7 +113,7 @@ def through_srun(stack: ExitStack, settings: DaskTable, seat: Seat) -> Pool:
     srun = ["srun", f"--ntasks={count}", f"--cpus-per-task={cores}", "--overlap", "--mpi=none", "--export=ALL"]
     command = [*srun, "--kill-on-bad-exit=0", "--wait=0", "--quiet", *_worker_command(scheduler, threads)]
     # Closing the scheduler ends the workers, and srun after them. Killing srun would leave them running.
-    revive = _keep_running(stack, [command], credentials, seat, grace=5)
+    revive = _keep_running(stack, [command], credentials, grace=5)
     stack.callback(lambda: scheduler.loop.add_callback(scheduler.close))
     return Pool(connect(stack, scheduler), 1, revive)
 
@@ -118,15 +123,16 @@ def _worker_command(scheduler: Scheduler, threads: int) -> list[str]:
 
 
 def _keep_running(
-    stack: ExitStack, commands: list[list[str]], credentials: str, seat: Seat, *, grace: float = 0
+    stack: ExitStack, commands: list[list[str]], credentials: str, *, grace: float = 0
 ) -> Callable[[], int]:
-    environment = os.environ | {tls.VARIABLE: credentials, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+    environment = users_environment() | {
+        tls.VARIABLE: credentials,
+        "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
+    }
 
     def start(command: list[str]) -> subprocess.Popen[bytes]:
-        process = subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
-        with suppress(AttributeError, OSError):  # under mpirun it would inherit this rank's single core
-            os.sched_setaffinity(process.pid, seat.node_cores)
-        return process
+        with on_node_cores():
+            return subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
 
     def revive() -> int:
         dead = [number for number, process in enumerate(processes) if process.poll() is not None]
@@ -159,7 +165,7 @@ def existing(stack: ExitStack, settings: DaskTable) -> Pool:
     for path in (path for path in files.values() if path and not os.access(path, os.R_OK)):
         raise InputError(f"Cannot read the TLS file {path}. Correct its path in [dask].")
     try:
-        security = Security(**{key: str(path) for key, path in files.items() if path})
+        security = tls.Credentials(**{key: str(path) for key, path in files.items() if path})
         client = stack.enter_context(Client(settings.scheduler, security=security, set_as_default=False, timeout=10))
     except (OSError, RuntimeError, TypeError, ValueError) as error:
         raise MpiscarError(

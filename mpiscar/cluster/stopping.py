@@ -7,6 +7,7 @@ from mpiscar.errors import Stopped
 from mpiscar.team import ALONE, Team
 
 _requested = threading.Event()
+tasks_unwanted = threading.Event()  # set while this process's worker closes, so that its long tasks give up
 
 
 def listen_for_stop() -> None:
@@ -15,5 +16,5 @@ def listen_for_stop() -> None:
 
 def check_stop(team: Team = ALONE) -> None:
     """Collective: raises on every rank of the team if any of them got the signal."""
-    if any(team.gather(_requested.is_set())):
+    if any(team.gather(_requested.is_set() or tasks_unwanted.is_set())):
         raise Stopped("Stopped on request, with the finished work saved. Run the same command to resume.")

@@ -12,7 +12,8 @@ from operator import call
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from mpiscar.cluster.cores import Seat
+from mpiscar.cluster.cores import Seat, usable_cores
+from mpiscar.cluster.groups import GroupFailed
 from mpiscar.cluster.stopping import check_stop
 from mpiscar.errors import MpiscarError
 from mpiscar.job.cluster import DaskTable, SlurmTable
@@ -51,7 +52,7 @@ class Workers:
             return "existing"
         if self._team.size > 1:
             return "mpi"
-        return "local" if settings.workers or self._seat.usable > _MOST_THREADS else "threads"
+        return "local" if settings.workers or usable_cores() > _MOST_THREADS else "threads"
 
     @property
     def count(self) -> int:
@@ -61,11 +62,24 @@ class Workers:
     def map(
         self, function: Callable[[Item], Result], items: Sequence[Item], *, name: str
     ) -> Iterator[tuple[Item, Result]]:
-        """Yield (item, function(item)) as each finishes. `name` is what the dashboard shows."""
-        serial = ((item, function(item)) for item in items)
-        for pair in serial if self.mode == "serial" or not items else self._map_on_dask(function, items, name):
-            yield pair
+        """Yield (item, function(item)) as each finishes. `name` is what the dashboard shows.
+
+        A task's error is raised at once, as it is. A failed MPI group's is raised after the other tasks are done.
+        """
+        task: Callable[[Item], Result | GroupFailed] = partial(_attempt, function)
+        serial = ((item, task(item)) for item in items)
+        failure, in_a_row = None, 0
+        for item, result in serial if self.mode == "serial" or not items else self._map_on_dask(task, items, name):
+            if isinstance(result, GroupFailed):
+                failure, in_a_row = result, in_a_row + 1
+                if in_a_row == _MOST_LOSSES:
+                    break
+            else:
+                in_a_row = 0
+                yield item, result
             check_stop()
+        if failure:
+            raise failure
 
     def _map_on_dask(
         self, function: Callable[[Item], Result], items: Sequence[Item], name: str
@@ -142,10 +156,7 @@ class Workers:
             if time.monotonic() > said + 10:
                 log.info(f"dask: waiting for workers, with {len(threads)} of {pool.expected} here")
                 said = time.monotonic() + 290
-        total = sum(threads.values())
-        log.info(
-            f"dask: {self.mode} mode, {total} thread{'s' * (total > 1)} in {len(threads)} worker{'s' * (len(threads) > 1)}"
-        )
+        log.info(f"dask: mode {self.mode}, workers {len(threads)}, threads {sum(threads.values())}")
         if self._dask.performance_report:
             self._stack.enter_context(pool.client.as_current())
             self._stack.enter_context(performance_report(str(self._folder / REPORT_NAME), stacklevel=0))
@@ -163,8 +174,16 @@ class Workers:
             return pools.on_ranks(stack, settings, seat, self._team.size, partial(_call_ranks, self._team))
         if self.mode == "existing":
             return pools.existing(stack, settings)
-        start = {"threads": pools.in_process, "local": pools.local, "srun": pools.through_srun}[self.mode]
-        return start(stack, settings, seat)
+        if self.mode == "threads":
+            return pools.in_process(stack, settings, seat)
+        return pools.local(stack, settings) if self.mode == "local" else pools.through_srun(stack, settings)
+
+
+def _attempt(function: Callable[[Item], Result], item: Item) -> Result | GroupFailed:
+    try:
+        return function(item)
+    except GroupFailed as failure:
+        return failure
 
 
 def _scheduler_lost() -> MpiscarError:
