@@ -16,6 +16,7 @@ from mpiscar.stages import diagonalize, sweep
 from mpiscar.stages.context import Context
 from mpiscar.stages.opening import LOCK_NAME, open_for_writing
 from mpiscar.stages.planning import machine_for
+from mpiscar.stages.progress import announce
 from mpiscar.team import Team
 
 point_log = logging.getLogger("mpiscar.every_rank")
@@ -81,7 +82,10 @@ def _run_stages(
     job: Job, folder: Path, names: Sequence[str], team: Team, networks: Path, running: Workers | None = None,
     keep_vectors: bool = True,
 ) -> None:  # fmt: skip
-    with open_for_writing(job, folder, team, need_vectors=keep_vectors) as store:
+    with (
+        open_for_writing(job, folder, team, need_vectors=keep_vectors) as store,
+        announce(folder) if team.rank == 0 else nullcontext(),
+    ):
         diagonalize.execute(job, store, team)
         opened = nullcontext(running) if running or not names else open_workers(team, job.dask, job.slurm, folder)
         with team.led(), opened as workers:

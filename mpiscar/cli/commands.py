@@ -7,12 +7,13 @@ from typing import Annotated
 
 import typer
 
-from mpiscar.cli import hardware
+from mpiscar.cli import cluster, hardware
 from mpiscar.cli.arguments import JobFile, Out, RunFolder, load
 from mpiscar.errors import InputError
 from mpiscar.version import __version__
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+app.add_typer(cluster.app)
 app.add_typer(hardware.app, name="hardware")
 
 _STAGE_HELP = {

@@ -1,0 +1,66 @@
+"""The commands for running on a cluster, and for watching a run."""
+
+import logging
+import os
+from functools import partial
+from typing import Annotated
+
+import typer
+
+from mpiscar.cli.arguments import JobFile, Out, RunFolder, load
+
+app = typer.Typer(rich_markup_mode=None)
+
+
+@app.command()
+def status(run: RunFolder) -> None:
+    """Show a run's stages, slices, states, time left and SLURM jobs."""
+    from mpiscar.stages.status import describe
+
+    print(describe(run))
+
+
+@app.command()
+def submit(
+    job_file: JobFile,
+    out: Out = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the scripts, and submit nothing.")] = False,
+) -> None:
+    """Submit the stages as dependent SLURM jobs."""
+    job, folder = load(job_file, out)
+    from mpiscar.stages import submit
+
+    if dry_run:
+        print(submit.preview(job, job_file, folder), end="")
+        return
+    for name, number in submit.submit(job, job_file, folder).jobs.items():
+        print(f"{name}: job {number}")
+    logging.getLogger(__name__).info(f"Follow them with: mpiscar status {folder}")
+
+
+@app.command()
+def doctor() -> None:
+    """Try MPI, SLEPc, MUMPS, Dask, Aer, Aer MPI and SLURM. Exits 1 if one is installed but broken."""
+    from mpiscar.stages.doctor import diagnose
+
+    logging.getLogger("mpiscar").setLevel(logging.WARNING)
+    verdicts = []
+    for part, verdict, detail in diagnose():
+        print(f"{part:9}{verdict:9}{detail}", flush=True)
+        verdicts.append(verdict)
+    raise typer.Exit(int("broken" in verdicts))
+
+
+@app.command()
+def supervise(
+    run: RunFolder,
+    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...")],
+    grace: Annotated[float, typer.Option(min=0, help="Seconds that the command has to stop in.")] = 225,
+    idle_requeues: Annotated[int, typer.Option(min=0, help="How many starts may save nothing and be requeued.")] = 2,
+) -> None:
+    """In a batch script: run a command, pass it SLURM's warning, and requeue the job if it stopped early."""
+    from mpiscar.cluster.supervisor import supervise
+    from mpiscar.stages.progress import last_saved
+
+    point = int(os.environ["SLURM_ARRAY_TASK_ID"]) if "SLURM_ARRAY_TASK_ID" in os.environ else None
+    raise typer.Exit(supervise(command, partial(last_saved, run, point), grace=grace, idle_requeues=idle_requeues))
