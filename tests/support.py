@@ -59,4 +59,4 @@ def _toml(value):
 
 
 def read_table(run):
-    return pd.read_csv(io.StringIO(cli("table", run).stdout), float_precision="round_trip")
+    return pd.read_csv(io.StringIO(cli("table", run).stdout))

@@ -26,14 +26,15 @@ def build_matrix(operator: Operator, block: Block, rows: range | None = None) ->
 
     capacity = min(len(rows), _ROWS_AT_ONCE) * len(flips) * (1 + block.symmetry.paired)
     lengths, columns, values = np.zeros(len(rows) + 1, np.int32), np.empty(capacity, np.int32), np.empty(capacity)
-    all_columns, all_values = [columns[:0]], [values[:0]]
+    count = 0
     for offset in range(0, len(rows), _ROWS_AT_ONCE):
+        for array in (columns, values):  # in place: joining parts would double the time and the memory
+            array.resize(count + capacity, refcheck=False)
         part = lengths[1 + offset : 1 + offset + _ROWS_AT_ONCE]
-        count = _fill_rows(rows.start + offset, *hops, *basis, part, columns, values)
-        all_columns.append(columns[:count].copy())
-        all_values.append(values[:count].copy())
-    entries = (np.concatenate(all_values), np.concatenate(all_columns), lengths.cumsum(dtype=np.int32))
-    return sparse.csr_array(entries, shape=(len(rows), block.dimension))
+        count += _fill_rows(rows.start + offset, *hops, *basis, part, columns[count:], values[count:])
+    for array in (columns, values):
+        array.resize(count, refcheck=False)
+    return sparse.csr_array((values, columns, lengths.cumsum(dtype=np.int32)), shape=(len(rows), block.dimension))
 
 
 @kernel

@@ -1,5 +1,6 @@
 """The `mpiscar` command. Heavy libraries load inside the commands that use them."""
 
+import gc
 import logging
 import os
 import sys
@@ -12,6 +13,7 @@ _COLLECTIVE = {"run", "diagonalize", "analyze", "train", "classify", "report", "
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # the default spends a fifth of start-up scanning freshly imported modules
     prepare_process()
     rank, collective = launched_rank(), bool(_COLLECTIVE.intersection(sys.argv[1:2]))
     if rank and not collective:

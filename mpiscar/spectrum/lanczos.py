@@ -68,7 +68,8 @@ def block_lanczos(
         # The best of the rest must have come to rest outside, or a level could still be on its way in.
         doubt = transform.prominence(values[rest[:2]] + 1e3 * residuals[rest[:2]] * np.sign(values[rest[:2]]))
         settled = converged and np.all(doubt < 1)
-        complete = len(wanted) >= levels if proved else settled and _most_copies(values[wanted]) < injected
+        copies = _most_copies(transform, values[wanted], 1e3 * extent.tolerance)
+        complete = len(wanted) >= levels if proved else settled and copies < injected
 
         if exhausted or (converged and complete):
             columns = basis.improved(values[wanted], coordinates[:, wanted])
@@ -110,8 +111,8 @@ def is_accurate(problem: Problem, pairs: Eigenpairs, extent: Extent) -> bool:
     return bool(np.all(problem.residuals(pairs) <= 0.5 * RESIDUAL_LIMIT * extent.radius))
 
 
-def _most_copies(values: np.ndarray) -> int:
+def _most_copies(transform: Transform, values: np.ndarray, resolution: float) -> int:
+    """The longest run of Ritz values that are too close, in energy, for a residual to tell them apart."""
     values = np.sort(values)
-    return int(
-        (np.searchsorted(values, values + 1e-8 * np.abs(values), "right") - np.arange(len(values))).max(initial=0)
-    )
+    apart = transform.error(values[1:], np.diff(values)) > resolution
+    return int(np.bincount(np.r_[0, np.cumsum(apart)]).max())

@@ -85,9 +85,9 @@ def write_rows(path: Path, start: int, rows: np.ndarray) -> None:
         sync(chunk)
 
 
-def write_columns(unit: Path, columns: Mapping[str, np.ndarray], dimension: str) -> dict[str, Any]:
+def write_columns(unit: Path, columns: Mapping[str, np.ndarray], dimensions: Sequence[str]) -> dict[str, Any]:
     """Per-state columns share one array, since each file costs a round trip to disk. Returns their attributes."""
-    write_array(unit / "values", np.column_stack(list(columns.values())).astype(float), [dimension, "column"])
+    write_array(unit / "values", np.column_stack(list(columns.values())).astype(float), dimensions)
     return {"columns": {name: np.asarray(values).dtype.name for name, values in columns.items()}}
 
 

@@ -64,7 +64,7 @@ class StoreWriter(Store):
                     basis, self.block_path(key) / "basis", {"cells": block.symmetry.cells, **block.symmetry.labels}
                 )
             units.write_array(unit / "energy", solved.columns["energy"], ["state"])  # by name, for xarray
-            attributes = units.write_columns(unit, solved.columns, "state")
+            attributes = units.write_columns(unit, solved.columns, ["state", "column"])
             shape = (states, block.dimension)
             units.create_array(unit / "amplitudes", shape, float, ["state", "basis"], min(per_chunk, states))
         team.barrier()
@@ -85,7 +85,7 @@ class StoreWriter(Store):
 
     def write_result(self, name: str, batch: Batch, columns: Mapping[str, np.ndarray]) -> None:
         unit = self._draft()
-        attributes = units.write_columns(unit, columns, "row")
+        attributes = units.write_columns(unit, columns, ["batch_state", "result"])
         units.commit(unit, self.result_path(name, batch), attributes | {"first_state": batch.start})
 
     def drop_vectors(self) -> None:

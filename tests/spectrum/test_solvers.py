@@ -124,7 +124,8 @@ def test_a_small_basis_restarts_and_still_converges(monkeypatch, method):
 def test_mumps_is_given_more_workspace_when_it_runs_out():
     table = mpiscar.model("pxp", n=18)
     factorization = mumps.Factorization(lanczos.Problem(table.matrix()))
-    assert factorization.factor(1e-3, pivoting=0.1) == (2584 - 34) // 2 + 34
+    factorization.factor(1.1)  # an analysis that foresees no delayed pivots
+    assert factorization.factor(1e-3) == (2584 - 34) // 2 + 34
     assert factorization._slacks[0] > mumps._SLACKS[0]
     factorization.close()
 
