@@ -6,9 +6,9 @@ from mpiscar.chains.sector import Sector
 from mpiscar.chains.symmetry import Symmetry
 from mpiscar.spectrum.filter import filter_degree, uses_sublattices, widened
 from mpiscar.spectrum.levels import Extent
-from mpiscar.spectrum.mumps import FactorSize
+from mpiscar.spectrum.mumps import FactorSize, spread_overhead
 
-PROCESS_BYTES = 230e6  # Python, numba, Zarr and MPI before any data
+PROCESS_BYTES = 210e6  # Python, numba, Zarr and MPI before any data
 
 _DENSE_SECONDS = 1.1e-10  # per dimension^3
 _FACTOR_SECONDS = 4.2e-11  # per flop
@@ -37,9 +37,10 @@ class Cost:
     seconds: float
     shared_bytes: float
     own_bytes: float
+    factor_bytes: float = 0
 
     def bytes_per_rank(self, ranks: int) -> float:
-        return PROCESS_BYTES + self.own_bytes + self.shared_bytes / ranks
+        return PROCESS_BYTES + self.own_bytes + (self.shared_bytes + self.factor_bytes * spread_overhead(ranks)) / ranks
 
 
 def _own_bytes(size: BlockSize) -> float:
@@ -54,7 +55,7 @@ def dense_cost(size: BlockSize) -> Cost:
 
 
 def shift_invert_cost(size: BlockSize, levels: int, *, factorizations: float) -> Cost:
-    factor = size.factor or FactorSize(0, 0)
+    factor = size.factor or FactorSize(0, 0, 0)
     vectors = min(2 * levels + 240, size.dimension)
     seconds = (
         _START_SECONDS
@@ -62,8 +63,10 @@ def shift_invert_cost(size: BlockSize, levels: int, *, factorizations: float) ->
         + vectors * factor.entries * _SOLVE_SECONDS
         + vectors**2 * size.dimension * _BASIS_SECONDS
     )
-    shared = 8 * (1.9 * factor.entries + (vectors + 3 * levels + 100) * size.dimension) + 100 * size.nonzeros
-    return Cost(seconds, shared, _own_bytes(size) + 60e6 + 32 * vectors**2)
+    shared = 8 * (vectors + 3 * levels + 60) * size.dimension + 70 * size.nonzeros
+    return Cost(
+        seconds, shared, _own_bytes(size) + 15e6 + 32 * vectors**2, 0.92 * factor.bytes
+    )  # not all of it is touched
 
 
 def filter_cost(size: BlockSize, low: float, high: float, levels: int, extent: Extent) -> Cost:

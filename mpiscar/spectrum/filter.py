@@ -5,7 +5,7 @@ import numpy as np
 from mpiscar.spectrum.lanczos import block_lanczos
 from mpiscar.spectrum.levels import Extent
 from mpiscar.spectrum.problem import Eigenpairs, Problem
-from mpiscar.spectrum.product import LANES, Product
+from mpiscar.spectrum.product import LANES, Product, local_places
 
 # The degree times the slice's half-width in arccos(x). Higher needs fewer vectors but more products;
 # the total time is flat from 0.6 to 1.2.
@@ -47,12 +47,13 @@ class ChebyshevFilter:
     def __init__(self, problem: Problem, low: float, high: float, extent: Extent) -> None:
         self.problem, self._sign = problem, np.sign(low)
         self._halved = problem.signs is not None and uses_sublattices(low, high, extent)
+        parts = [np.arange(len(problem.rows))]
         if problem.signs is not None and self._halved:
             extent = Extent(-extent.radius, extent.radius)
-            self.rows, others = np.flatnonzero(problem.signs > 0), np.flatnonzero(problem.signs < 0)
-            self._products = [Product(problem.matrix, problem.team, rows) for rows in (self.rows, others)]
-        else:
-            self.rows, self._products = np.arange(len(problem.rows)), [problem.product] * 2
+            parts = [np.flatnonzero(problem.signs > 0), np.flatnonzero(problem.signs < 0)]
+        places = local_places(problem.matrix, problem.team)
+        products = [Product(problem.matrix, problem.team, rows, places) for rows in parts]
+        self.rows, self._places, self._products = parts[0], places[parts[0]], (products[0], products[-1])
         bottom, top = extent.enclosure
         self._centre, self._scale = (bottom + top) / 2, 2 / (top - bottom)
         self._leverage = extent.width / 4 * (extent.width / 8 / min(abs(low), abs(high)) if self._halved else 1)
@@ -77,13 +78,13 @@ class ChebyshevFilter:
         result, work = np.empty_like(columns), self._work
         for first in range(0, columns.shape[1], LANES):
             part = columns[:, first : first + LANES]
-            self._input[self.rows, : part.shape[1]] = part
+            self._input[self._places, : part.shape[1]] = part
             work[0][:], work[1][:] = 0, 0
             for k in range(len(self._coefficients) - 1, -1, -1):
                 source, target, weight = work[1 - k % 2], work[k % 2], self._coefficients[k]
                 scale, extra = self._scale * (2 if k else 1), self._input if weight else target
                 self._products[k % 2].step(source, target, scale, self._centre, extra, weight)
-            result[:, first : first + LANES] = work[0][self.rows, : part.shape[1]]
+            result[:, first : first + LANES] = work[0][self._places, : part.shape[1]]
         return result
 
     def prominence(self, values: np.ndarray) -> np.ndarray:

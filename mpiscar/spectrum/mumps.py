@@ -73,14 +73,22 @@ def use_mumps(ksp: Any) -> None:
     ksp.getPC().setFactorSolverType("mumps")
 
 
+def spread_overhead(ranks: int) -> float:
+    """A factor shared by several ranks takes more memory in all, for buffers and uneven fronts."""
+    return 1.0 if ranks == 1 else 1.3
+
+
 @dataclass(frozen=True)
 class FactorSize:
+    """`bytes` is all that MUMPS would need on one rank: the factor and the stack of fronts."""
+
     entries: float
     flops: float
+    bytes: float
 
     def scaled(self, ratio: float) -> "FactorSize":
         """For a similar block with `ratio` times the dimension. The powers are measured on PXP chains."""
-        return FactorSize(self.entries * ratio**1.9, self.flops * ratio**2.8)
+        return FactorSize(self.entries * ratio**1.9, self.flops * ratio**2.8, self.bytes * ratio**1.9)
 
 
 class Factorization:
@@ -111,7 +119,8 @@ class Factorization:
         """A cap of 1 MB stops MUMPS after its analysis."""
         self._attempt(math.e, DEFAULT_PIVOTING, {"icntl_23": 1})
         entries = self._factor.getMumpsInfog(20)
-        size = FactorSize(entries if entries >= 0 else -1e6 * entries, self._factor.getMumpsRinfog(1))
+        needed = 1e6 * self._factor.getMumpsInfog(17) / spread_overhead(self._problem.team.size)
+        size = FactorSize(entries if entries >= 0 else -1e6 * entries, self._factor.getMumpsRinfog(1), needed)
         self.forget()
         return size
 

@@ -9,28 +9,43 @@ from mpiscar.team import Team
 LANES = 8  # one cache line per row, so a scattered read wastes nothing
 
 
-class Product:
-    """Some of this rank's rows, laid out for `step`.
+def local_places(matrix: sparse.csr_array, team: Team) -> np.ndarray:
+    """Places for this rank's rows that keep linked ones near each other in cache (reverse Cuthill-McKee)."""
+    from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-    A vector array holds this rank's entries, then a halo: the entries of other ranks that these rows read.
+    rows = team.rows(matrix.shape[1])
+    return np.argsort(reverse_cuthill_mckee(matrix[:, rows.start : rows.stop], symmetric_mode=True))
+
+
+class Product:
+    """This rank's rows, or only `rows` of them, laid out for `step`.
+
+    A vector array holds this rank's entries, in order or at `places`, and then a halo: the entries of other
+    ranks that these rows read.
     """
 
-    def __init__(self, matrix: sparse.csr_array, team: Team, rows: np.ndarray | None = None) -> None:
-        self.team, self.owned = team, matrix.shape[0]
-        part, rows = (matrix, np.arange(self.owned)) if rows is None else (matrix[rows], rows)
-        columns, self.halo = part.indices, 0
+    def __init__(
+        self, matrix: sparse.csr_array, team: Team, rows: np.ndarray | None = None, places: np.ndarray | None = None
+    ) -> None:
+        self.team, self.owned, self.halo = team, matrix.shape[0], 0
+        places = np.arange(self.owned) if places is None else places
+        if rows is not None:
+            rows = rows[np.argsort(places[rows])]
+            matrix = matrix[rows]
+        starts = team.row_starts(matrix.shape[1])
+        columns = matrix.indices - np.int32(starts[team.rank])
+        foreign = (columns < 0) | (columns >= self.owned)
+        columns = places.astype(np.int32).take(columns, mode="clip")
         if team.size > 1:
-            starts = team.row_starts(matrix.shape[1])
-            foreign = (columns < starts[team.rank]) | (columns >= starts[team.rank + 1])
-            needed, place = np.unique(columns[foreign], return_inverse=True)
-            columns = columns - starts[team.rank]
-            columns[foreign] = self.owned + place
+            needed, in_halo = np.unique(matrix.indices[foreign], return_inverse=True)
+            columns[foreign] = self.owned + in_halo
             requests = np.split(needed, np.searchsorted(needed, starts[1:-1]))
             asked = team.comm.alltoall(requests)
-            self.halo, self._sent = len(needed), np.concatenate(asked) - starts[team.rank]
+            self.halo, self._sent = len(needed), places[np.concatenate(asked) - starts[team.rank]]
             self._outbox = np.empty((len(self._sent), LANES))
             self._send_counts, self._receive_counts = ([LANES * len(r) for r in rs] for rs in (asked, requests))
-        self._matrix = (*(np.asarray(a, np.int32).view(np.uint32) for a in (rows, part.indptr, columns)), part.data)
+        indices = (places if rows is None else places[rows], matrix.indptr, columns)
+        self._matrix = (*(np.asarray(part, np.int32).view(np.uint32) for part in indices), matrix.data)
 
     def vectors(self, halo: int = 0) -> np.ndarray:
         """Zeros, aligned to cache lines, with room for this product's halo or a larger one."""

@@ -132,7 +132,7 @@ def _factor_size(model: Model, block: Block, problem: Problem, machine: Machine)
         rows = problem.team.rows(_SAMPLE_DIMENSION)
         corner = Problem(build_matrix(model.operator, block, rows)[:, :_SAMPLE_DIMENSION], problem.team)
         guess = _ask_mumps(corner).scaled(block.dimension / _SAMPLE_DIMENSION)
-        if 8 * guess.entries > 2 * machine.memory_per_rank * machine.ranks:
+        if guess.bytes > 2 * machine.memory_per_rank * machine.ranks:
             return guess
     return _ask_mumps(problem)
 

@@ -1,0 +1,167 @@
+"""Whole `mpiscar diagonalize` processes against stock SLEPc on the same two ranks.
+
+    scripts/with-env python scripts/benchmarks/solver.py [targets] [windows] [ranks] [quspin] [reach]
+
+With no argument it runs the first three parts. Every result is checked against the baseline's levels.
+"""
+
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from harness import measure, print_header, print_row
+
+import mpiscar
+
+HERE = Path(__file__).parent
+TWO_RANKS = ["mpirun", "-n", "2"]
+
+# name: ([model], target, count)
+TARGETS = {
+    "xorX n = 22, n_dw = 3": ('name = "xorx"\nn = 22\nn_dw = 3', 7.5, 200),
+    "PXP n = 24": ('name = "pxp"\nn = 24', 1.3, 200),
+    "SSH n = 18": ('name = "ssh"\nn = 18', 0.7, 200),
+    "xorX n = 19, n_dw = 4": ('name = "xorx"\nn = 19\nn_dw = 4\ndelta = 0.35', -1.1, 120),
+    "PXP ring n = 22": ('name = "pxp"\nn = 22\nboundary = "periodic"', 2.1, 60),
+    "SSH n = 16": ('name = "ssh"\nn = 16\nJ_o = 1.3', -1.9, 500),
+}
+WITHIN_QUSPIN = {
+    "xorX n = 20, n_dw = 3": ('name = "xorx"\nn = 20\nn_dw = 3', 5.7, 200),
+    "PXP n = 22": ('name = "pxp"\nn = 22', 1.3, 200),
+    "SSH n = 16": ('name = "ssh"\nn = 16', 0.7, 200),
+}
+WINDOWS = {
+    "xorX n = 21, n_dw = 3": ('name = "xorx"\nn = 21\nn_dw = 3', [6.47, 6.53]),
+    "PXP n = 23": ('name = "pxp"\nn = 23', [0.9, 0.97]),
+    "SSH n = 16": ('name = "ssh"\nn = 16', [0.6, 0.9]),
+}
+REACH = {
+    "PXP ring n = 32, k = 0, R = +1; 100 levels at 1.34": (
+        'name = "pxp"\nn = 32\nboundary = "periodic"',
+        "target = 1.34\ncount = 100\nblocks = [{k = 0, reflection = 1}]",
+        TWO_RANKS,
+    ),
+    "PXP n = 28; 100 levels at 1.3, within 4 GB": (
+        'name = "pxp"\nn = 28',
+        'target = 1.3\ncount = 100\nmethod = "filter"\nmemory = "4GB"',
+        TWO_RANKS,
+    ),
+    # One process with two threads, since a factor shared by two ranks would not fit in 24 GiB.
+    "xorX n = 32, n_dw = 3; 200 levels at the scar": (
+        'name = "xorx"\nn = 32\nn_dw = 3',
+        'target = "scars"\ncount = 200',
+        [],
+    ),
+}
+
+
+def write_job(folder, model, spectrum):
+    job = Path(folder) / "job.toml"
+    job.write_text(f"[model]\n{model}\n[spectrum]\n{spectrum}\n")
+    return job
+
+
+def ours(model, spectrum, launcher=TWO_RANKS):
+    """The measurement, the levels, and the methods that the planner chose."""
+    with tempfile.TemporaryDirectory() as folder:
+        result = measure(
+            [*launcher, "mpiscar", "diagonalize", write_job(folder, model, spectrum), "--out", f"{folder}/run"]
+        )
+        run = mpiscar.open_run(f"{folder}/run")
+        methods = {run.store.slice_attributes(key)["method"] for key in run.store.slices()}
+        return result, run.table()["energy"].to_numpy(), ", ".join(sorted(methods))
+
+
+def baseline(script, model, spectrum, launcher=TWO_RANKS, timeout=3600):
+    with tempfile.TemporaryDirectory() as folder:
+        result = measure(
+            [*launcher, sys.executable, HERE / script, write_job(folder, model, spectrum)], timeout=timeout
+        )
+    return result, np.array(result.output.partition("levels")[2].split(), float)
+
+
+def planned_megabytes(model, spectrum):
+    with tempfile.TemporaryDirectory() as folder:
+        command = ["mpiscar", "plan", write_job(folder, model, spectrum), "--ranks", "2"]
+        number, unit = re.search(r"memory +([\d.]+) (.)B", subprocess.check_output(command, text=True)).groups()
+    return float(number) * {"M": 1, "G": 1e3}[unit]
+
+
+def check(levels, expected):
+    """mpiscar may give more, since it never cuts a degenerate level in two."""
+    if len(levels) < len(expected) or np.abs(levels[:, None] - expected).min(axis=0).max() > 1e-8:
+        raise SystemExit("The levels differ from the baseline's.")
+
+
+def targets():
+    print_header(
+        "case", "levels", "stock s", "method", "s", "ratio", "no symmetry, s", "ratio", "stock MB", "MB", "planned MB"
+    )
+    ratios = []
+    for name, (model, target, count) in TARGETS.items():
+        spectrum = f"target = {target}\ncount = {count}"
+        stock, expected = baseline("stock_slepc.py", model, spectrum)
+        tuned, levels, method = ours(model, spectrum)
+        plain, plain_levels, plain_method = ours(model, spectrum + '\nsymmetries = "none"')
+        check(levels, expected)
+        check(plain_levels, expected)
+        ratios.append((stock.seconds / tuned.seconds, stock.seconds / plain.seconds))
+        timings = (
+            stock.seconds,
+            method,
+            tuned.seconds,
+            ratios[-1][0],
+            f"{plain.seconds:.3g} ({plain_method})",
+            ratios[-1][1],
+        )
+        print_row(name, count, *timings, stock.megabytes, tuned.megabytes, planned_megabytes(model, spectrum))
+    means = [statistics.geometric_mean(column) for column in zip(*ratios, strict=True)]
+    print_row("geometric mean", "", "", "", "", means[0], "", means[1], "", "", "")
+
+
+def windows():
+    print_header("case", "levels", "slicing s", "proved s", "ratio")
+    for name, (model, window) in WINDOWS.items():
+        stock, expected = baseline("stock_slepc.py", model, f"window = {window}")
+        tuned, levels, _ = ours(model, f"window = {window}")
+        check(levels, expected)
+        print_row(f"{name}, {window}", len(levels), stock.seconds, tuned.seconds, stock.seconds / tuned.seconds)
+
+
+def ranks():
+    print_header("case", "1 rank, s", "2 ranks, s", "ratio")
+    model, spectrum = 'name = "xorx"\nn = 20\nn_dw = 3', "window = [5.3, 5.9]"
+    one, two = (ours(model, spectrum, ["mpirun", "-n", size])[0].seconds for size in "12")
+    print_row("xorX n = 20, n_dw = 3, [5.3, 5.9]", one, two, one / two)
+
+
+def quspin():
+    print_header("case", "levels", "QuSpin s", "mpiscar s", "ratio")
+    for name, (model, target, count) in WITHIN_QUSPIN.items():
+        spectrum = f"target = {target}\ncount = {count}"
+        peer, expected = baseline("quspin_levels.py", model, spectrum, [], timeout=180)
+        tuned, levels, _ = ours(model, spectrum)
+        if peer.finished:
+            check(levels, expected)
+        bound = "" if peer.finished else "over "
+        print_row(
+            name, count, f"{bound}{peer.seconds:.0f}", tuned.seconds, f"{bound}{peer.seconds / tuned.seconds:.1f}"
+        )
+
+
+def reach():
+    print_header("case", "method", "minutes", "MB")
+    for name, (model, spectrum, launcher) in REACH.items():
+        result, _, method = ours(model, spectrum, launcher)
+        print_row(name, method, result.seconds / 60, result.megabytes)
+
+
+if __name__ == "__main__":
+    ours('name = "pxp"\nn = 14', 'target = 1\nmethod = "filter"')  # fills numba's cache
+    for part in sys.argv[1:] or ["targets", "windows", "ranks"]:
+        {"targets": targets, "windows": windows, "ranks": ranks, "quspin": quspin, "reach": reach}[part]()
+        print()
