@@ -39,7 +39,7 @@ class Queue:
         """Learn of every job, save the counts that have arrived, and cancel what is not needed."""
         troubles = []
         # One failing request must not keep other jobs' counts from the disk, nor leave them uncancelled.
-        for step in (self._list, *(partial(self._follow, parcel) for parcel in self.campaign.parcels)):
+        for step in [partial(self._list), *(partial(self._follow, parcel) for parcel in self.campaign.parcels)]:
             try:
                 step()
             except ServiceError as error:

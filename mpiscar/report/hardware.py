@@ -10,9 +10,10 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FormatStrFormatter, MaxNLocator, NullFormatter
 
 from mpiscar.hardware.summary import Estimate, Fit, Outcome, Results, Row
+from mpiscar.report.style import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, SKY
 
-SCAR_COLOUR, PAULI_COLOUR = "#0072B2", "#D55E00"
-CONTROL_COLOURS = ("#009E73", "#CC79A7", "#E69F00", "#555555", "#56B4E9")
+SCAR_COLOUR, PAULI_COLOUR = BLUE, RED
+CONTROL_COLOURS = (GREEN, PURPLE, ORANGE, GREY, SKY)
 CONTROL_MARKERS = "s^vDP"
 
 

@@ -115,7 +115,6 @@ def _folder(out: Path) -> Folder:
 def settings_of(job: Job) -> Hardware:
     if job.hardware is None:
         raise InputError('The job has no [hardware] table. Add one, for example with backend = "fake_fez".')
-    job.hardware.check_model(job.model)
     return job.hardware
 
 

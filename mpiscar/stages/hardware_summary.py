@@ -111,13 +111,17 @@ def as_json(record: dict[str, Any]) -> str:
 
 
 def save_results(progress: Progress) -> None:
+    from matplotlib import rc_context
+
     from mpiscar.report.hardware import figures
+    from mpiscar.report.style import RC
 
     folder, results = progress.folder, _results(progress)
     write_atomically(folder.path / "results.json", as_json({"format_version": 1, **vars(results)}))
-    for stem, figure in figures(results).items():
-        figure.savefig(image := io.BytesIO(), format="png", dpi=150)
-        write_atomically(folder.path / f"{stem}.png", image.getvalue())
+    with rc_context(RC):
+        for stem, figure in figures(results).items():
+            figure.savefig(image := io.BytesIO(), format="png")
+            write_atomically(folder.path / f"{stem}.png", image.getvalue())
 
 
 def _outcome_text(results: Results, outcome: Outcome) -> str:

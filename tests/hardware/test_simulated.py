@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
+import mpiscar
 from mpiscar.cli.hardware import app
 from mpiscar.errors import InputError
+from mpiscar.hardware.amplify import two_qubit_gates
 from mpiscar.job.job import Job
 from mpiscar.report.hardware import figures
 from mpiscar.stages import hardware
@@ -124,3 +126,17 @@ def test_the_shipped_pauli_job(tmp_path):
     outcome = hardware.results(job, tmp_path).outcomes[0]
     assert outcome.fits["fidelity"]["scar"].points > 5
     assert outcome.fits["fidelity"]["scar"].zero_noise.value == pytest.approx(outcome.perfect_input["scar"], abs=0.02)
+
+
+@pytest.mark.slow
+def test_a_run_simulates_the_campaign_and_reports_it(bench):
+    bench.write(**FAKE)
+    mpiscar.run(bench.file, out=bench.out)
+    assert (bench.out / "figures/fig11.png").exists() and "On hardware" in (bench.out / "report.html").read_text()
+
+
+def test_training_follows_the_hardware_preset(tmp_path):
+    qcnn = {"preset": "hardware", "convolutions": 2, "steps": 20}
+    job = Job(model={"name": "xorx", "n": 6}, hardware={"backend": "fake_manila"}, qcnn=qcnn)
+    campaign = hardware.plan(job, tmp_path)
+    assert campaign.final_step == 20 and two_qubit_gates(campaign.networks[20]) == 3 * 3
