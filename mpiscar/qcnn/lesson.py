@@ -15,7 +15,7 @@ from mpiscar.qcnn.training import Quality, Trained
 
 _CHANCE = 0.42  # with a mean q above this, a third or more of the other states land above 1/2
 _LEAST_GAP = 0.05  # between the classes' mean q, for a sliding network
-_THRESHOLD_SHARE = 0.75  # of the way from the other states' mean q to the lowest scar's
+_THRESHOLD_SHARE = 0.75  # of the way from the other states' mean q to the scars'
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +74,7 @@ class Lesson:
         if network.sliding:
             lowest = min(sliding.scores(network, sector.chain, sector.span).min() for sector in self._taught())
             quality = replace(quality, lowest_scar_q=float(lowest))
-            gap = max(quality.lowest_scar_q - quality.mean_other_q, (quality.mean_scar_q - quality.mean_other_q) / 2)
-            network = replace(network, threshold=min(round(quality.mean_other_q + _THRESHOLD_SHARE * gap, 4), 1.0))
+            threshold = quality.mean_other_q + _THRESHOLD_SHARE * max(quality.mean_scar_q - quality.mean_other_q, 0)
+            network = replace(network, threshold=round(threshold, 4))
         figures = {name: round(value, 6) for name, value in {"loss": quality.loss, **asdict(quality)}.items()}
         return replace(network, training={"learned": self.learned(quality), **figures, **notes})
