@@ -1,8 +1,10 @@
 """Which stage runs when, for one run and for the points of a sweep."""
 
 import logging
+import math
 from collections.abc import Sequence
 from contextlib import ExitStack, nullcontext, suppress
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
@@ -12,11 +14,14 @@ from mpiscar.errors import InputError, Stopped
 from mpiscar.files import exclusive_lock
 from mpiscar.job.cluster import DaskTable
 from mpiscar.job.job import Job
+from mpiscar.spectrum.survey import refuse_the_impossible
 from mpiscar.stages import diagonalize, sweep
 from mpiscar.stages.context import Context
 from mpiscar.stages.opening import LOCK_NAME, open_for_writing
 from mpiscar.stages.planning import machine_for
 from mpiscar.stages.progress import announce
+from mpiscar.store.store import STORE_NAME
+from mpiscar.store.sweep import is_sweep
 from mpiscar.team import Team
 
 point_log = logging.getLogger("mpiscar.every_rank")
@@ -38,10 +43,7 @@ def run_job(job: Job, folder: Path, last: str, team: Team, *, point: int | None 
     """
     if point is not None and point >= len(job.points()):
         raise InputError(f"There is no point {point}: the job's sweep has {len(job.points())}, numbered from 0.")
-    if "train" in STAGES[last]:
-        with team.led():
-            for each in (job.points() or [job]) if team.rank == 0 else ():
-                import_module("mpiscar.stages.classify").check(each)  # a bad [qcnn] must not wait for the solver
+    _refuse_early(job, folder, last, team)
     if job.sweep is None:
         _run_stages(job, folder, STAGES[last], team, folder / "networks")
         return
@@ -59,6 +61,19 @@ def run_job(job: Job, folder: Path, last: str, team: Team, *, point: int | None 
                 sweep.write_tables(folder)
                 if last == "report":
                     import_module("mpiscar.stages.report").report_sweep(folder)
+
+
+def _refuse_early(job: Job, folder: Path, last: str, team: Team) -> None:
+    """What cannot work must not wait for the solver, nor for a sweep's earlier points."""
+    for each in job.points() or [job]:
+        machine = machine_for(each, folder, team)
+        if (folder / STORE_NAME).exists() or is_sweep(folder):  # it may need no more disk; the planner will see
+            machine = replace(machine, disk=math.inf)
+        with team.led():
+            if team.rank == 0:
+                refuse_the_impossible(each.model.build(), each.spectrum.request(), machine)
+                if "train" in STAGES[last]:
+                    import_module("mpiscar.stages.classify").check(each)
 
 
 def _run_points(job: Job, folder: Path, numbers: Sequence[int], names: Sequence[str], team: Team) -> None:

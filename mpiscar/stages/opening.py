@@ -8,8 +8,6 @@ from pathlib import Path
 from mpiscar.errors import InputError
 from mpiscar.files import exclusive_lock
 from mpiscar.job.job import Job
-from mpiscar.spectrum.survey import refuse_the_impossible
-from mpiscar.stages.planning import machine_for
 from mpiscar.store.damage import damaged_units
 from mpiscar.store.store import STORE_NAME, Store
 from mpiscar.store.sweep import is_sweep
@@ -39,8 +37,6 @@ def open_for_writing(job: Job, folder: Path, team: Team, *, need_vectors: bool =
 
     A store whose vectors were dropped starts again where they are needed, or where the job has changed.
     """
-    if not team.share((folder / STORE_NAME).exists()):
-        refuse_the_impossible(job.model.build(), job.spectrum.request(), machine_for(job, folder, team))
     with ExitStack() as stack:
         with team.led():
             if team.rank == 0:
