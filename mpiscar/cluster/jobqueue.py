@@ -44,8 +44,6 @@ class _Job(SLURMJob):
 
 
 class _Cluster(SLURMCluster):
-    job_cls = _Job
-
     def _get_worker_security(self, security: object) -> None:
         return None
 
@@ -67,6 +65,7 @@ def on_queued_jobs(stack: ExitStack, settings: DaskTable, site: SlurmTable, fold
     logs.mkdir(exist_ok=True)
     options = scheduler_options(reachable_host(settings.interface), credentials, settings.dashboard_port)
     cluster = _Cluster(
+        job_cls=_Job,
         scheduler_cls=LazyDashboardScheduler,
         scheduler_options=options,
         security=options["security"],

@@ -5,8 +5,7 @@ from collections.abc import Mapping
 
 # On one host, shared memory is all that is needed: no network probing, and no open ports.
 ON_ONE_HOST = {"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "self,sm"}
-
-_added: set[str] = set()
+_MARK = "MPISCAR_ON_ONE_HOST"  # says that they are ours, not the user's
 
 
 def _first(names: tuple[str, ...], default: int) -> int:
@@ -25,18 +24,24 @@ def launched_rank() -> int:
 
 def prepare_process() -> None:
     """Defaults that must be set before BLAS and MPI load."""
-    defaults = {"OMP_NUM_THREADS": "1"} if launched_size() > 1 else {}
-    if _first(("OMPI_COMM_WORLD_LOCAL_SIZE",), 1) == launched_size():
-        defaults |= ON_ONE_HOST
-    _added.update(defaults.keys() - os.environ.keys())
-    os.environ.update({name: value for name, value in defaults.items() if name in _added})
+    if launched_size() > 1:
+        os.environ.setdefault("OMP_NUM_THREADS", "1")
+    if _first(("OMPI_COMM_WORLD_LOCAL_SIZE",), 1) != launched_size():
+        for name in _our_defaults():  # inherited from a process on one host, they would cut off the other nodes
+            os.environ.pop(name, None)
+    elif not ON_ONE_HOST.keys() & os.environ.keys():
+        os.environ.update(ON_ONE_HOST | {_MARK: "1"})
+
+
+def _our_defaults() -> list[str]:
+    return [_MARK, *ON_ONE_HOST] if _MARK in os.environ else []
 
 
 def users_environment() -> dict[str, str]:
     """For starting something that may span nodes: without the defaults above, or the marks of an enclosing mpirun."""
     launched = "OMPI_COMM_WORLD_SIZE" in os.environ or "PMI_SIZE" in os.environ
     environment = without_launch(os.environ) if launched else os.environ
-    return {name: value for name, value in environment.items() if name not in _added}
+    return {name: value for name, value in environment.items() if name not in _our_defaults()}
 
 
 def without_launch(environment: Mapping[str, str]) -> dict[str, str]:

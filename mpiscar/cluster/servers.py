@@ -68,7 +68,7 @@ class LazyDashboardScheduler(Scheduler):
     def __init__(self, **options: Any) -> None:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Port .* is already in use")  # it takes a free one
-            super().__init__(**options | {"dashboard": False})
+            super().__init__(dashboard=False, **options)
         applications = self.http_application.applications
         scheduler = self
 

@@ -1,6 +1,7 @@
 """The batch script's own process: it passes on SLURM's warning, and requeues a job that was stopped."""
 
 import logging
+import math
 import os
 import signal
 import subprocess
@@ -46,26 +47,24 @@ def _own_job() -> str:
 
 def _run(command: Sequence[str], grace: float) -> int:
     """A unit of work that outlasts `grace` is given up, or the job would reach its limit and not be requeued."""
+    received: list[int] = []
+    for number in (signal.SIGUSR1, signal.SIGTERM):
+        signal.signal(number, lambda caught, _: received.append(caught))
     try:
         child = subprocess.Popen(command, env=users_environment())
     except OSError as error:
         raise InputError(
             f"Cannot run {command[0]}: {error.strerror}. Check slurm.launcher and slurm.modules."
         ) from None
-    deadlines: list[float] = []
-
-    def warned(*_: object) -> None:
-        deadlines.append(time.monotonic() + grace)
-        child.send_signal(signal.SIGUSR1)
-
-    def cancelled(*_: object) -> None:
-        child.terminate()
-        raise SystemExit(128 + signal.SIGTERM)
-
-    signal.signal(signal.SIGUSR1, warned)
-    signal.signal(signal.SIGTERM, cancelled)
-    while child.poll() is None and not (deadlines and time.monotonic() > deadlines[0]):
+    deadline = math.inf
+    while child.poll() is None and time.monotonic() < deadline and signal.SIGTERM not in received:
+        if received and deadline == math.inf:
+            deadline = time.monotonic() + grace
+            child.send_signal(signal.SIGUSR1)
         time.sleep(0.1)
+    if signal.SIGTERM in received:  # cancelled, or pre-empted, in which case SLURM does the requeueing
+        child.terminate()
+        return 128 + signal.SIGTERM
     if child.poll() is None:
         log.info("slurm: the time limit is near, so the unit of work in hand is given up")
         child.terminate()
@@ -76,4 +75,4 @@ def _run(command: Sequence[str], grace: float) -> int:
         return Stopped.exit_status
     status = child.returncode if child.returncode >= 0 else 128 - child.returncode
     # The warning kills a rank that is still starting, and has yet to listen for it.
-    return Stopped.exit_status if deadlines and status > 128 else status
+    return Stopped.exit_status if received and status > 128 else status

@@ -35,7 +35,7 @@ class DaskTable(Table):
     workers: Count | None = None
     threads: Count | None = None
     interface: Line | None = None
-    dashboard_port: int = Field(8787, ge=0, le=65535)
+    dashboard_port: int = Field(default=8787, ge=0, le=65535)
     performance_report: bool = False
     scheduler: Line | None = None
     tls_ca_file: JobPath | None = None

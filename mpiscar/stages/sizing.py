@@ -76,7 +76,7 @@ def workers_size(job: Job, plan: Plan, node: slurm.Node) -> Size:
     """For the stages after the solver, as one task for each worker."""
     settings, tasks = job.slurm, plan.tasks()
     dimension = max(task.size.sector.dimension for task in tasks)
-    each = _GIGABYTE + 600 * dimension  # a batch of 16 states in the site basis, a few times over
+    each = _GIGABYTE + 600.0 * dimension  # a batch of 16 states in the site basis, a few times over
     if job.qcnn.engine != "native" or job.qcnn.sliding_sites == 0:
         each += 64 * 2.0 ** (job.model.n + 2)
     wanted = max(_TRAINING_WORKERS, math.ceil(sum(task.expected for task in tasks) / _STATES_PER_WORKER))

@@ -1,0 +1,153 @@
+"""Dask's costs: cluster.py [scaling] [memory] [startup] [starts] [growth].
+
+`starts` starts each mode twenty times. Under scripts/local-slurm it includes the two SLURM modes.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from harness import measure, print_header, print_row
+
+import mpiscar
+from mpiscar.cluster import slurm, tls
+from mpiscar.cluster.mpi import world
+from mpiscar.cluster.workers import open_workers
+from mpiscar.job.cluster import DaskTable, SlurmTable
+from mpiscar.job.job import Job
+from mpiscar.qcnn.layout import enhanced_qcnn
+from mpiscar.spectrum.costs import PROCESS_BYTES
+from mpiscar.spectrum.planner import totals
+from mpiscar.spectrum.request import Machine, size_text
+from mpiscar.stages.planning import make_plan, time_text
+from mpiscar.team import ALONE
+
+LARGE = {"name": "xorx", "n": 16, "n_dw": [3, 4], "delta": 0.1}  # 5,005 + 6,435 states
+
+
+def prepare(folder, model, spectrum=None):
+    """Solve, and write an untrained whole-chain network: it costs as much to evaluate as a trained one."""
+    network = enhanced_qcnn(model["n"], convolutions=1)
+    angles = np.random.default_rng(0).normal(size=len(network.angles))
+    folder.mkdir()
+    (folder / "network.json").write_text(network.with_angles(angles).to_json())
+    tables = {"model": model, "spectrum": spectrum or {}, "qcnn": {"network": str(folder / "network.json")}}
+    return tables, len(mpiscar.run(tables, folder / "run", until="diagonalize").table())
+
+
+def classify(folder, tables, ranks=0, **dask):
+    for scores in list((folder / "run").rglob("q-*@*")):
+        shutil.rmtree(scores)
+    lines = [
+        f"{name}.{key} = {json.dumps(value)}"
+        for name, table in (tables | {"dask": dask}).items()
+        for key, value in table.items()
+    ]
+    (folder / "job.toml").write_text("\n".join(lines))
+    launcher = ["mpirun", "-n", ranks] if ranks else []
+    return measure([*launcher, "mpiscar", "classify", folder / "job.toml", "--out", folder / "run"])
+
+
+def scaling(folder):
+    tables, states = prepare(folder, LARGE)
+    print_header("Workers", "States", "Seconds", "Speed-up")
+    one = classify(folder, tables, mode="local", workers=1).seconds
+    print_row("1 process", states, one, 1.0)
+    for label, options in {
+        "2 processes": {"mode": "local", "workers": 2},
+        "2 threads": {"mode": "threads", "threads": 2},
+        "2 MPI ranks": {"ranks": 2},
+    }.items():
+        seconds = classify(folder, tables, **options).seconds
+        print_row(label, states, seconds, one / seconds)
+
+
+def memory(folder):
+    folder.mkdir()
+    print_header("States", "Peak MB, all processes")
+    for count in (500, 5000):
+        tables, states = prepare(folder / str(count), LARGE, {"target": 0.0, "count": count, "method": "dense"})
+        print_row(states, classify(folder / str(count), tables, mode="local", workers=2).megabytes)
+
+
+def startup(folder):
+    tables, _ = prepare(folder, {"name": "xorx", "n": 8, "delta": 0.1})
+    print_header("Mode", "Seconds", "Lost to Dask")
+    for mode, ranks in (("threads", 0), ("local", 0), ("mpi", 2)):
+        without, seconds = (
+            min(classify(folder, tables, ranks, mode=each).seconds for _ in range(2)) for each in ("serial", mode)
+        )
+        print_row(mode, seconds, seconds - without)
+
+
+def growth(folder):
+    """Plan the 200 levels nearest an energy on three lengths, and extend the last step's growth."""
+    machine = Machine(memory=1e15, disk=1e15)
+    print_header("Chain", "Method", "n", "Largest block", "Memory", "Core time")
+    for model, lengths, goal in (
+        ({"name": "pxp", "omega": 2.0}, (22, 24, 26), 32),
+        ({"name": "ssh"}, (16, 18, 20), 24),
+    ):
+        for method in ("shift-invert", "filter"):
+            spectrum, rows = {"target": 1.3, "count": 200, "method": method}, {}
+            for n in lengths:
+                tasks = make_plan(Job(model=model | {"n": n}, spectrum=spectrum), machine, ALONE).tasks()
+                data = max(task.cost.bytes_per_rank(1) for task in tasks) - PROCESS_BYTES
+                rows[n] = np.array([max(task.size.dimension for task in tasks), data, totals(tasks, 1)[0]])
+            before, last = lengths[-2:]
+            rows[goal] = rows[last] * (rows[last] / rows[before]) ** ((goal - last) / (last - before))
+            for n, (dimension, data, seconds) in rows.items():
+                print_row(model["name"], method, n, dimension, size_text(data + PROCESS_BYTES), time_text(seconds))
+
+
+def starts(folder):
+    from mpiscar.cluster import servers
+
+    folder.mkdir()
+    credentials, pem = tls.new_credentials(), folder / "cluster.pem"
+    pem.write_text(credentials)
+    modes = {"threads": [], "local": [], "mpi": ["mpirun", "-n", "2"], "existing": []}
+    if slurm.is_set_up():
+        modes |= {"srun": ["salloc", "--quiet", "--nodes=2", "--ntasks=2"], "slurm": []}
+    print_header("Mode", "Starts that ran their tasks, of 20", "Seconds each")
+    with ExitStack() as stack:
+        stack.enter_context(servers.quiet_dask())
+        options = servers.scheduler_options(servers.LOOPBACK, credentials, 0)
+        address = stack.enter_context(servers.in_background(partial(servers.LazyDashboardScheduler, **options))).address
+        stack.enter_context(
+            servers.in_background(partial(servers.new_worker, address, credentials, threads=1, name=""))
+        )
+        for mode, launcher in modes.items():
+            theirs = {"scheduler": address, "tls_ca_file": str(pem), "tls_cert": str(pem)} if mode == "existing" else {}
+            command = [*launcher, sys.executable, __file__, "--start", json.dumps({"mode": mode, **theirs}), folder]
+            started = time.perf_counter()
+            done = [subprocess.run(command, capture_output=True, text=True, timeout=300) for _ in range(20)]
+            good = sum((each.returncode, each.stdout, each.stderr) == (0, "45\n", "") for each in done)
+            print_row(mode, good, (time.perf_counter() - started) / 20)
+            print("".join(each.stderr for each in done), end="", file=sys.stderr)
+
+
+def start_once(settings, folder):
+    with open_workers(world(), DaskTable(**json.loads(settings)), SlurmTable(), Path(folder)) as workers:
+        if workers:
+            print(sum(result for _, result in workers.map(abs, range(10), name="start")))
+
+
+if __name__ == "__main__":
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    if sys.argv[1:2] == ["--start"]:
+        start_once(*sys.argv[2:])
+    else:
+        parts = {part.__name__: part for part in (scaling, memory, startup, starts, growth)}
+        with tempfile.TemporaryDirectory() as scratch:
+            for name in sys.argv[1:] or parts:
+                parts[name](Path(scratch) / name)
+                print()
