@@ -9,6 +9,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from matplotlib import style as matplotlib_style
 
 import mpiscar
@@ -33,13 +34,18 @@ def fig4(sweep):
     return figure
 
 
-def fig14(sweep):
+def fig14(*sweeps):
     steps, angles = "training iterations", r"angles $n_\theta$"
-    sizes = {point.values["qcnn.convolutions"]: run.findings.network["angles"] for point, run in _points(sweep)}
-    means = sweep.summary().rename(columns={"qcnn.steps": steps})
-    means[angles] = means["qcnn.convolutions"].map(sizes)
-    levels = {"known scars alone": means["known_scar"].mean()}
-    return trends(means, [steps, angles], ["marked"], levels=levels)
+    parts = [
+        sweep.summary().assign(**{angles: [run.findings.network["angles"] for _, run in _points(sweep)]})
+        for sweep in sweeps
+    ]
+    means = pd.concat(parts).rename(columns={"qcnn.steps": steps})
+    figure = trends(means, [steps, angles], ["marked"], levels={"known scars alone": means["known_scar"].mean()})
+    figure.axes[0].set_yscale("symlog", linthresh=0.01, linscale=0.4)
+    figure.axes[0].set_yticks(ticks := [0, 0.01, 0.03, 0.1, 0.3, 1], map(str, ticks))
+    figure.axes[0].set_ylim(-0.001, 1.1)
+    return figure
 
 
 def _points(sweep):
@@ -113,7 +119,7 @@ def main():
     figures = out / "figures"
     figures.mkdir(exist_ok=True)
     with matplotlib_style.context(style.RC):
-        drawn = {4: fig4(runs["xorx-fields"]), 14: fig14(runs["xorx-networks"])}
+        drawn = {4: fig4(runs["xorx-fields"]), 14: fig14(runs["xorx-networks"], runs["xorx-deep"])}
         for suffix in ("png", "pdf"):
             for number, figure in drawn.items():
                 figure.savefig(figures / f"fig{number}.{suffix}")

@@ -10,8 +10,9 @@ from mpiscar.job.table import OneOrMore, Table
 from mpiscar.job.terms import TermTable
 
 _TAKEN = re.compile(
-    "energy|residual|sector|block|degeneracy|basis_fixed|entropy(_[0-9]+)?|participation_ratio|reference_overlap"
-    "|sz_mean|sz_variance|(ferro|antiferro|k)_weight|known_scar|classifier|q|q_.*|marked|agreement|point|seed|row"
+    "energy|residual|sector|block|degeneracy|basis_fixed|entropy(_.*)?|participation_ratio|reference_overlap"
+    "|sz_mean|sz_variance|(ferro|antiferro|k)_weight|known_scar|classifier|q|marked|agreement"
+    "|row|candidate|matched_.*|point|seeds?|states|spacing_ratio|.*_error"
 )
 
 
@@ -27,7 +28,7 @@ class AnalysisTable(Table):
             if not re.fullmatch("[A-Za-z][A-Za-z0-9_]*", name):
                 raise ValueError(f"{name!r} names a column, so it takes a letter and then letters, digits or _.")
             if _TAKEN.fullmatch(name):
-                raise ValueError(f"the table already has a column {name!r}. Choose another name.")
+                raise ValueError(f"the tables keep the name {name!r} for a column of their own. Choose another name.")
         return operators
 
     def terms(self, chain: Chain) -> dict[str, Term]:

@@ -14,6 +14,17 @@ QUICK_DIMENSION = 400_000
 
 _FEWEST_RATIOS = 50
 _MAX_EXTRAS = 6
+_TIMES = 541
+_CONTROL = "unmarked, matched in energy"
+_REVIVAL_LOOKS = {
+    "known scars": (style.BLUE, "--"),
+    "other marked states": (style.RED, "-"),
+    "unmarked states": (style.GREEN, "-."),
+    _CONTROL: ("black", ":"),
+    "reference state": (style.PURPLE, "-"),
+}
+
+Curves = dict[str, tuple[np.ndarray, np.ndarray]]
 
 
 def entropy_and_participation(findings: Findings) -> Plate:
@@ -37,38 +48,51 @@ def scores(findings: Findings) -> Plate | None:
 
 
 def revivals(findings: Findings) -> Plate | None:
-    states, model = findings.states, findings.model.build()
+    drawn = {
+        "superpositions of eigenstates": _superpositions(findings),
+        "quench, by Krylov evolution": _quench(findings),
+    }
+    drawn = {title: curves for title, curves in drawn.items() if curves}
+    if not drawn:
+        return None
+    figure, grid = style.panels(1, len(drawn), sharey=True)
+    for axes, curves in zip(grid.flat, drawn.values(), strict=True):
+        for name, curve in curves.items():
+            colour, dashes = _REVIVAL_LOOKS[name]
+            axes.plot(*curve, dashes, color=colour, label=name)
+        axes.set(xlabel=style.label("time", findings.model), ylabel="fidelity F(t)", ylim=(0, 1.03))
+    caption = (
+        "The revival of an equal superposition of eigenstates depends on their energies alone. So the dotted "
+        "control replaces each marked state by an unmarked one of nearly the same energy."
+    )
+    controlled = any(_CONTROL in curves for curves in drawn.values())
+    return Plate("Revivals", caption * controlled, style.finish(figure, list(drawn)))
+
+
+def _superpositions(findings: Findings) -> Curves:
+    states = findings.states
     energies = states["energy"].to_numpy()
     scars, marked = (np.flatnonzero(states[column]) for column in ("known_scar", "candidate"))
     others = np.flatnonzero(~states["known_scar"] & ~states["marked"])
     if max(len(scars), len(marked)) < 2 or np.ptp(energies) < 1e-9 * np.abs(energies).max(initial=1e-300):
-        return None
-    times = np.linspace(0, 4.5 * revival_period(energies, scars), 541)
-    curves = [
-        ("known scars", scars, style.BLUE, "--"),
-        ("other marked states", marked, style.RED, "-"),
-        ("unmarked states", others, style.GREEN, "-."),
-        ("unmarked, matched in energy", distinct_partners(energies, marked, others), "black", ":"),
-    ]
-    quenched = [s for s in model.sectors if model.reference is not None and model.reference in s]
-    quenched = [sector for sector in quenched if sector.dimension <= QUICK_DIMENSION]
-    figure, grid = style.panels(1, 1 + len(quenched), sharey=True)
-    for name, members, colour, dashes in curves:
-        if len(members) > 1:
-            grid[0, 0].plot(times, fidelity(energies[members], times), dashes, color=colour, label=name)
-    if quenched and model.reference is not None:
-        grid[0, 1].plot(times, quench(model, model.reference, times), color=style.PURPLE, label="reference state")
-    for axes in grid.flat:
-        axes.set(xlabel=style.label("time", findings.model), ylabel="fidelity F(t)", ylim=(0, 1.03))
-    caption = (
-        "Equal superpositions of the table's eigenstates. Such a revival depends on the energies alone, so the "
-        "dotted control replaces each marked state by an unmarked one of nearly the same energy."
-    )
-    titles = ["superpositions of eigenstates", "quench, by Krylov evolution"]
-    return Plate("Revivals", caption, style.finish(figure, titles))
+        return {}
+    times = np.linspace(0, 4.5 * _revival_period(energies, scars), _TIMES)
+    sets = {"known scars": scars, "other marked states": marked, "unmarked states": others}
+    sets[_CONTROL] = distinct_partners(energies, marked, others)
+    return {name: (times, fidelity(energies[members], times)) for name, members in sets.items() if len(members) > 1}
 
 
-def revival_period(energies: np.ndarray, scars: np.ndarray) -> float:
+def _quench(findings: Findings) -> Curves:
+    """The time follows the bandwidth per site, whatever the window. That shows about five revivals of a preset."""
+    model = findings.model.build()
+    for sector in model.sectors:
+        if model.reference is not None and model.reference in sector and sector.dimension <= QUICK_DIMENSION:
+            times = np.linspace(0, 25 * model.n / findings.stored.store.plans[sector.label].extent.width, _TIMES)
+            return {"reference state": (times, quench(model, model.reference, times))}
+    return {}
+
+
+def _revival_period(energies: np.ndarray, scars: np.ndarray) -> float:
     """From the typical spacing of the scars, or without one from the spread of all the energies."""
     gaps = np.diff(energies[scars])
     gaps = gaps[gaps > 0.03 * np.ptp(energies) / max(1, len(scars) / 10)]

@@ -40,7 +40,7 @@ _LABELS = {
 _UNITS = {"xorx": ("J", 1, "$J$"), "pxp": ("omega", 2, "Ω/2"), "ssh": ("J_e", 1, "$J_e$")}
 _LOGARITHMIC = ("participation_ratio", "reference_overlap")
 _SMALLEST = 1e-12
-_CROWDED = 3000
+_CROWDED = 12_000  # square points of ink
 
 
 @dataclass(frozen=True)
@@ -102,8 +102,8 @@ def scatter(axes: Axes, states: pd.DataFrame, model: ModelTable, y: str, x: str 
         if count := int(mask.sum()):
             # A cloud shows its density through fainter, smaller marks, while the legend keeps a plain one.
             axes.plot([], [], ls="", label=name, **look)
-            if count > _CROWDED:
-                look |= {"ms": 0.6 * look["ms"], "alpha": max(0.15, _CROWDED / count), "rasterized": True}
+            if count * look["ms"] ** 2 > _CROWDED:
+                look |= {"ms": 0.65 * look["ms"], "mew": 0.5 * look["mew"], "alpha": 0.6, "rasterized": True}
             axes.plot(states.loc[mask, x], states.loc[mask, y], ls="", zorder=2.5, **look)
     axes.set(xlabel=label(x, model), ylabel=label(y, model))
     return axes

@@ -22,7 +22,8 @@ def title(model: ModelTable) -> str:
     """The model and its plain settings."""
     record = model.record()
     general = set(ModelTable.model_fields) - {"n"}
-    shown = [f"{key} = {setting(value)}" for key, value in record.items() if key not in general and value]
+    given = {key: value for key, value in record.items() if value is not False and value not in (None, [])}
+    shown = [f"{key} = {setting(value)}" for key, value in given.items() if key not in general]
     terms = [counted(len(model.terms), "term" if model.name == "custom" else "extra term")] if model.terms else []
     return ", ".join([model_name(model.name), *shown, *terms])
 

@@ -5,7 +5,6 @@ from itertools import cycle
 
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullFormatter, ScalarFormatter
 
 from mpiscar.report import style
 from mpiscar.report.findings import Findings
@@ -19,6 +18,7 @@ LABELS = {
     "spacing_ratio": "mean ratio of level spacings",
 }
 MAX_LINES = 12
+_MAX_TICKS = 8
 _COLOURS = (style.BLUE, style.RED, style.GREEN, style.PURPLE, style.ORANGE, "black")
 
 
@@ -76,8 +76,9 @@ def trends(
             axes.axhline(level, color="black", ls=":", lw=1, label=name)
         if numeric and 0 < 20 * summary[across].min() <= summary[across].max():
             axes.set_xscale("log")
-            axes.xaxis.set_major_formatter(ScalarFormatter())
-            axes.xaxis.set_minor_formatter(NullFormatter())
+            if len(ticks := summary[across].unique()) <= _MAX_TICKS:
+                axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+                axes.set_xticks([], minor=True)
         axes.set(xlabel=across, ylabel=LABELS.get(column, f"mean {column}"))
     for axes in grid.flat[len(columns) :]:
         axes.remove()

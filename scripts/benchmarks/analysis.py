@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
 
@@ -177,7 +178,8 @@ def report():
     from mpiscar.report.page import render
 
     job = {"model": {"name": "xorx", "n": 12}, "qcnn": {"restarts": 1}}
-    run, rng = mpiscar.run(job, until="report"), np.random.default_rng(0)
+    with redirect_stdout(sys.stderr):
+        run, rng = mpiscar.run(job), np.random.default_rng(0)
     large = run.table().sample(100_000, replace=True, random_state=0).assign(known_scar=False)
     for column in large.select_dtypes(float):
         large[column] += 0.1 * large[column].std() * rng.normal(size=len(large))

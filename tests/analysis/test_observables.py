@@ -51,7 +51,7 @@ def test_the_notebook_methods_give_the_stored_columns_for_any_choice_of_rows(rin
 def test_a_dask_client_gives_the_same(ring):
     from distributed import Client
 
-    with Client(processes=False, n_workers=1, dashboard_address=None) as client:
+    with Client(processes=False, n_workers=1, dashboard_address="127.0.0.1:0") as client:
         assert ring.entropy(7, client=client) == pytest.approx(ring.table()["entropy_7"], abs=1e-12)
 
 
@@ -108,7 +108,7 @@ def test_changing_the_extras_replaces_their_columns_and_keeps_the_rest(tmp_path)
     [
         ({"cuts": [10]}, "sites 1 to 9, not 10"),
         ({"cuts": 0}, "sites 1 to 9, not 0"),
-        ({"operators": {"energy": "Z"}}, "already has a column"),
+        ({"operators": {"energy": "Z"}}, "column of their own"),
         ({"operators": {"=SUM(A1)": "Z"}}, "names a column"),
         ({"operators": {"a": "PXP"}}, "0X0"),
         ({"operators": {"a": ["Z", 1, 11]}}, "does not fit"),

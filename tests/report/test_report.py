@@ -127,6 +127,7 @@ def test_tiny_tables(tmp_path, tables):
     run = mpiscar.run(QUICK | tables | {"qcnn": {"steps": 20, "restarts": 1}}, tmp_path)
     rows = len(run.table())
     assert f"Eigenstates: {rows} in 1 sector" in text(run, "summary.txt")
+    assert ("fig3.png" in figures(run)) == (run.model.name == "pxp")  # a quench needs no eigenstates
     assert ("fig2.png" in figures(run)) == bool(run.table()["basis_fixed"].any())
 
 
@@ -138,6 +139,10 @@ def test_a_sweep_has_a_page_with_its_means(tmp_path, capsys):
     assert figures(sweep) == {"sweep.png", "sweep.pdf"}
     means = [sweep[point].table()["entropy"].mean() for point in (0, 1)]
     assert f"<td>{np.mean(means):#.4g}</td><td>{np.ptp(means) / 2:.2g}</td>" in text(sweep)
+
+
+def test_the_title_keeps_a_coupling_of_zero():
+    assert summary.title(mpiscar.model("xorx", n=8, delta=0)) == "xorX chain, n = 8, lambda = 1, delta = 0, J = 1"
 
 
 def test_text_stays_text():
