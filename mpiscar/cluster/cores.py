@@ -20,10 +20,9 @@ def own_cores() -> set[int]:
 
 def usable_cores() -> int:
     """How many cores this launch has on this node. A grant binds even where nothing enforces it."""
-    from dask.system import cpu_count  # knows the cgroup's quota
+    from dask.system import CPU_COUNT  # it knows the cgroup's quota, but only this rank's cores
 
-    with on_node_cores():
-        cores = cpu_count()
+    cores = CPU_COUNT if len(own_cores()) > CPU_COUNT else len(own_cores() | _neighbours_cores)
     return min(cores, int(os.environ.get("SLURM_CPUS_ON_NODE", cores)))
 
 

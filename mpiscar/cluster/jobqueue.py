@@ -16,7 +16,7 @@ from mpiscar.cluster import slurm, tls
 from mpiscar.cluster.launcher import users_environment
 from mpiscar.cluster.pools import WORKER_MODULE, Pool, connect
 from mpiscar.cluster.scripts import module_lines
-from mpiscar.cluster.servers import LazyDashboardScheduler, reachable_host, scheduler_options
+from mpiscar.cluster.servers import OwnScheduler, reachable_host, scheduler_options
 from mpiscar.errors import MpiscarError
 from mpiscar.job.cluster import DaskTable, SlurmTable, parse_time
 from mpiscar.job.spectrum import parse_size
@@ -66,7 +66,7 @@ def on_queued_jobs(stack: ExitStack, settings: DaskTable, site: SlurmTable, fold
     options = scheduler_options(reachable_host(settings.interface), credentials, settings.dashboard_port)
     cluster = _Cluster(
         job_cls=_Job,
-        scheduler_cls=LazyDashboardScheduler,
+        scheduler_cls=OwnScheduler,
         scheduler_options=options,
         security=options["security"],
         credentials=credentials,
@@ -108,4 +108,4 @@ def on_queued_jobs(stack: ExitStack, settings: DaskTable, site: SlurmTable, fold
         cluster.scale(jobs=jobs)
         return missing
 
-    return Pool(client, 1, revive, f"Their logs are in {logs}.")
+    return Pool(client, cluster.scheduler, 1, revive, f"Their logs are in {logs}.")

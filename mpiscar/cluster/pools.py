@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 
-from distributed import Client, Scheduler
+from distributed import Client
 from threadpoolctl import threadpool_limits
 
 from mpiscar.cluster import tls
@@ -19,7 +19,7 @@ from mpiscar.cluster.cores import Seat, on_node_cores, usable_cores
 from mpiscar.cluster.launcher import users_environment
 from mpiscar.cluster.servers import (
     LOOPBACK,
-    LazyDashboardScheduler,
+    OwnScheduler,
     in_background,
     new_worker,
     reachable_host,
@@ -39,12 +39,13 @@ class Pool:
     """`expected` workers are waited for before the first task. `revive` replaces dead ones and counts them."""
 
     client: Client
+    scheduler: OwnScheduler | None
     expected: int = 1
     revive: Callable[[], int] = lambda: 0
     advice: str = "Their own messages, if any, are above."
 
 
-def connect(stack: ExitStack, scheduler: Scheduler) -> Client:
+def connect(stack: ExitStack, scheduler: OwnScheduler) -> Client:
     port = scheduler.http_server.port
     log.info(f"dask: dashboard at http://{LOOPBACK}:{port}/status")
     host, login = socket.gethostname(), os.environ.get("SLURM_SUBMIT_HOST")
@@ -53,10 +54,10 @@ def connect(stack: ExitStack, scheduler: Scheduler) -> Client:
     return stack.enter_context(Client(scheduler.address, security=scheduler.security, set_as_default=False))
 
 
-def _start_scheduler(stack: ExitStack, settings: DaskTable, *, single_node: bool) -> tuple[Scheduler, str]:
+def _start_scheduler(stack: ExitStack, settings: DaskTable, *, single_node: bool) -> tuple[OwnScheduler, str]:
     host, credentials = LOOPBACK if single_node else reachable_host(settings.interface), tls.new_credentials()
     options = scheduler_options(host, credentials, settings.dashboard_port)
-    return stack.enter_context(in_background(partial(LazyDashboardScheduler, **options))), credentials
+    return stack.enter_context(in_background(partial(OwnScheduler, **options))), credentials
 
 
 def host_worker(stack: ExitStack, address: str, credentials: str, *, threads: int, rank: int) -> None:
@@ -78,7 +79,7 @@ def in_process(stack: ExitStack, settings: DaskTable, seat: Seat) -> Pool:
     cores = min(seat.share, usable_cores())
     threads = within_cores(settings.threads or cores, cores, "threads")
     host_worker(stack, scheduler.address, credentials, threads=threads, rank=0)
-    return Pool(connect(stack, scheduler))
+    return Pool(connect(stack, scheduler), scheduler)
 
 
 def rank_threads(settings: DaskTable, seat: Seat) -> int:
@@ -90,7 +91,7 @@ def on_ranks(stack: ExitStack, settings: DaskTable, seat: Seat, ranks: int, call
     scheduler, credentials = _start_scheduler(stack, settings, single_node=seat.single_node)
     call((scheduler.address, credentials))
     host_worker(stack, scheduler.address, credentials, threads=rank_threads(settings, seat), rank=0)
-    return Pool(connect(stack, scheduler), ranks)
+    return Pool(connect(stack, scheduler), scheduler, ranks)
 
 
 def local(stack: ExitStack, settings: DaskTable) -> Pool:
@@ -99,7 +100,7 @@ def local(stack: ExitStack, settings: DaskTable) -> Pool:
     count = within_cores(settings.workers or most, most, "workers")
     scheduler, credentials = _start_scheduler(stack, settings, single_node=True)
     revive = _keep_running(stack, [_worker_command(scheduler, threads)] * count, credentials)
-    return Pool(connect(stack, scheduler), count, revive)
+    return Pool(connect(stack, scheduler), scheduler, count, revive)
 
 
 def through_srun(stack: ExitStack, settings: DaskTable) -> Pool:
@@ -115,10 +116,10 @@ def through_srun(stack: ExitStack, settings: DaskTable) -> Pool:
     # Closing the scheduler ends the workers, and srun after them. Killing srun would leave them running.
     revive = _keep_running(stack, [command], credentials, grace=5)
     stack.callback(lambda: scheduler.loop.add_callback(scheduler.close))
-    return Pool(connect(stack, scheduler), 1, revive)
+    return Pool(connect(stack, scheduler), scheduler, 1, revive)
 
 
-def _worker_command(scheduler: Scheduler, threads: int) -> list[str]:
+def _worker_command(scheduler: OwnScheduler, threads: int) -> list[str]:
     return [sys.executable, "-P", "-m", WORKER_MODULE, scheduler.address, f"--nthreads={threads}"]
 
 
@@ -173,4 +174,4 @@ def existing(stack: ExitStack, settings: DaskTable) -> Pool:
             "runs, and that dask.tls_ca_file, dask.tls_cert and dask.tls_key are its credentials."
         ) from None
     log.info(f"dask: dashboard at {client.dashboard_link}")
-    return Pool(client)
+    return Pool(client, None)

@@ -62,10 +62,15 @@ def reachable_host(interface: str | None) -> str:
         raise InputError(f"{problem} on {socket.gethostname()}. Set dask.interface to one of {names}.") from None
 
 
-class LazyDashboardScheduler(Scheduler):
-    """Loads Bokeh when the dashboard is first visited, since that takes longer than all the rest of the start."""
+class OwnScheduler(Scheduler):
+    """Loads Bokeh when the dashboard is first visited, since that takes longer than all the rest of the start.
+
+    The progress bars count only results that workers still hold, so ours are held after they have been `collected`.
+    Those are not worth computing again.
+    """
 
     def __init__(self, **options: Any) -> None:
+        self.collected: set[Any] = set()
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Port .* is already in use")  # it takes a free one
             super().__init__(dashboard=False, **options)
@@ -83,6 +88,13 @@ class LazyDashboardScheduler(Scheduler):
 
         stand_in = web.Application([(r"/.*", FirstVisit)])
         applications.append(stand_in)
+
+    async def remove_worker(self, address: str, **options: Any) -> Any:
+        held = self.workers[address].has_what if address in self.workers else ()
+        for task in [task for task in held if task.key in self.collected]:
+            for client in list(task.who_wants or ()):
+                self.client_releases_keys([task.key], client.client_key, options.get("stimulus_id"))
+        return await super().remove_worker(address, **options)
 
 
 def scheduler_options(host: str, credentials: str, dashboard_port: int) -> dict[str, Any]:

@@ -31,6 +31,7 @@ REPORT_NAME = "dask-performance.html"
 
 _MOST_THREADS = 8  # past this, the Python between the kernels would hold threads back
 _LEAST_IN_FLIGHT = 256
+_MOST_SHOWN = 10_000
 _MOST_LOSSES = 3  # for each worker, with no task finished in between
 _CALL_TAG = 7520
 
@@ -87,6 +88,7 @@ class Workers:
         client, limit = self._pool.client, max(_LEAST_IN_FLIGHT, 4 * self.count)
         waiting, group = iter(range(len(items))), f"{name}-{uuid.uuid4().hex}"
         running: dict[Any, int] = {}
+        shown, scheduler = [], self._pool.scheduler  # finished futures, kept for the dashboard's progress bar
         finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
         try:
             for _ in items:
@@ -99,11 +101,17 @@ class Workers:
                         future.add_done_callback(finished.put)
                 future, result = self._next_result(finished, name)
                 number = running.pop(future)
-                future.release()
+                if scheduler and len(shown) < _MOST_SHOWN:
+                    scheduler.collected.add(future.key)
+                    shown.append(future)
+                else:
+                    future.release()
                 yield items[number], result
         finally:
-            for future in running:
+            for future in (*running, *shown):
                 future.release()
+            if scheduler:
+                scheduler.collected.difference_update(future.key for future in shown)
 
     def _next_result(self, finished: "queue.SimpleQueue[Any]", name: str) -> tuple[Any, Any]:
         from distributed import KilledWorker

@@ -67,7 +67,7 @@ def solver_size(plan: Plan, settings: SlurmTable, node: slurm.Node) -> Size:
     return Size(
         nodes=machine.ranks // machine.ranks_per_node,
         tasks_per_node=machine.ranks_per_node,
-        memory=_memory(machine.ranks_per_node * (1.25 * largest + _GIGABYTE / 2), settings, node),
+        memory=_memory(machine.ranks_per_node * (1.25 * largest + _GIGABYTE), settings, node),
         seconds=_seconds(3 * totals(tasks, machine.ranks)[0], settings, node),
     )
 

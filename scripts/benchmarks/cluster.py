@@ -37,7 +37,7 @@ def prepare(folder, model, spectrum=None):
     """Solve, and write an untrained whole-chain network: it costs as much to evaluate as a trained one."""
     network = enhanced_qcnn(model["n"], convolutions=1)
     angles = np.random.default_rng(0).normal(size=len(network.angles))
-    folder.mkdir()
+    folder.mkdir(exist_ok=True)
     (folder / "network.json").write_text(network.with_angles(angles).to_json())
     tables = {"model": model, "spectrum": spectrum or {}, "qcnn": {"network": str(folder / "network.json")}}
     return tables, len(mpiscar.run(tables, folder / "run", until="diagonalize").table())
@@ -71,7 +71,7 @@ def scaling(folder):
 
 
 def memory(folder):
-    folder.mkdir()
+    folder.mkdir(exist_ok=True)
     print_header("States", "Peak MB, all processes")
     for count in (500, 5000):
         tables, states = prepare(folder / str(count), LARGE, {"target": 0.0, "count": count, "method": "dense"})
@@ -111,7 +111,7 @@ def growth(folder):
 def starts(folder):
     from mpiscar.cluster import servers
 
-    folder.mkdir()
+    folder.mkdir(exist_ok=True)
     credentials, pem = tls.new_credentials(), folder / "cluster.pem"
     pem.write_text(credentials)
     modes = {"threads": [], "local": [], "mpi": ["mpirun", "-n", "2"], "existing": []}
@@ -121,7 +121,7 @@ def starts(folder):
     with ExitStack() as stack:
         stack.enter_context(servers.quiet_dask())
         options = servers.scheduler_options(servers.LOOPBACK, credentials, 0)
-        address = stack.enter_context(servers.in_background(partial(servers.LazyDashboardScheduler, **options))).address
+        address = stack.enter_context(servers.in_background(partial(servers.OwnScheduler, **options))).address
         stack.enter_context(
             servers.in_background(partial(servers.new_worker, address, credentials, threads=1, name=""))
         )

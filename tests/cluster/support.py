@@ -39,12 +39,12 @@ def raise_it(error):
     raise error
 
 
-def die_once(marker, number):
-    """Logs each attempt, and kills its own worker the first time that it is given 3."""
-    with (marker.parent / "attempts").open("a") as attempts:
+def die_once(folder, number):
+    """Logs each attempt. The fifth kills its worker, once four results have been taken."""
+    with (folder / "attempts").open("a") as attempts:
         print(number, file=attempts)
-    if number == 3 and not marker.exists():
-        marker.touch()
+    if len((folder / "attempts").read_text().split()) == 5:
+        wait_for((folder / "taken 4").exists)
         os.kill(os.getpid(), signal.SIGKILL)
     return number * number
 

@@ -12,16 +12,17 @@ from tests.support import command, write_job
 
 pytestmark = pytest.mark.browser
 
-# The progress bars are drawn on a canvas, so their names are read from the data behind them.
-NAMES_SHOWN = """() => (window.Bokeh?.documents ?? []).flatMap(document => [...document._all_models.values()])
-    .filter(model => model.data?.["show-name"]).flatMap(model => [...model.data["show-name"]])"""
+# The progress bars are drawn on a canvas, so their names and finished tasks are read from the data behind them.
+BARS = """Object.fromEntries((window.Bokeh?.documents ?? []).flatMap(document => [...document._all_models.values()])
+    .filter(model => model.data?.["show-name"])
+    .flatMap(model => [...model.data["show-name"]].map((name, i) => [name, model.data.memory[i]])))"""
 
 
 def test_the_dashboard_shows_our_tasks_as_they_run(tmp_path):
     playwright = pytest.importorskip("playwright.sync_api")
     if not (chromium := shutil.which("chromium")):
         pytest.skip("needs chromium on the PATH")
-    model, qcnn = {"name": "xorx", "n": 12, "delta": 0.1}, {"steps": 10**6, "restarts": 4}
+    model, qcnn = {"name": "xorx", "n": 12, "delta": 0.1}, {"steps": 40, "restarts": 1000}
     job = write_job(tmp_path, model=model, qcnn=qcnn, dask={"mode": "local", "dashboard_port": 0})
     offline = ["--disable-background-networking", "--disable-component-update", "--no-proxy-server"]
     offline.append("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
@@ -32,13 +33,14 @@ def test_the_dashboard_shows_our_tasks_as_they_run(tmp_path):
     ):
         try:
             link = next(found[0] for line in run.stderr if (found := re.search(r"http://127\S+", line)))
-            page = browser.new_page(viewport={"width": 1200, "height": 640})
+            page = browser.new_page(viewport={"width": 1300, "height": 700})
             page.goto(link, timeout=120_000)
-            page.wait_for_function(f"({NAMES_SHOWN})().includes('train')", timeout=200_000)
-            assert set(page.evaluate(NAMES_SHOWN)) <= {"analyze", "train"}
+            page.wait_for_function(f"{BARS}.train >= 3", timeout=200_000)
+            assert set(page.evaluate(BARS)) <= {"analyze", "train"}
             if screenshot := os.environ.get("MPISCAR_SCREENSHOT"):
-                page.wait_for_timeout(18_000)
+                page.wait_for_timeout(12_000)
                 page.screenshot(path=screenshot)
         finally:
             run.send_signal(signal.SIGUSR1)
-    assert run.returncode == 75
+            log = run.stderr.read()
+    assert run.returncode == 75, log

@@ -11,7 +11,7 @@ import pytest
 
 import mpiscar
 from mpiscar.cluster import tls
-from mpiscar.cluster.servers import LazyDashboardScheduler, in_background, new_worker, quiet_dask, scheduler_options
+from mpiscar.cluster.servers import OwnScheduler, in_background, new_worker, quiet_dask, scheduler_options
 from mpiscar.errors import MpiscarError
 from tests.cluster.support import can_unshare, wait_for
 from tests.qcnn.test_aer import needs_aer_mpi
@@ -43,7 +43,7 @@ def test_on_an_existing_scheduler(solved, tmp_path):
     with ExitStack() as stack:
         stack.enter_context(quiet_dask())
         options = scheduler_options("127.0.0.1", credentials, 0)
-        address = stack.enter_context(in_background(partial(LazyDashboardScheduler, **options))).address
+        address = stack.enter_context(in_background(partial(OwnScheduler, **options))).address
         stack.enter_context(in_background(partial(new_worker, address, credentials, threads=1, name="theirs")))
         arguments = solved.copy(tmp_path, dask={"scheduler": address, "tls_ca_file": pem.name, "tls_cert": pem.name})
         pem.write_text("no key")

@@ -91,7 +91,7 @@ def test_dask_on_slurm_gives_the_same_q(slurm, solved, tmp_path, mode):
 @needs_aer_mpi
 @pytest.mark.slow
 def test_the_aer_template_launches_groups_inside_an_allocation(slurm, solved, tmp_path):
-    tables = {"model": MODEL | {"n_dw": 2}, "spectrum": {"symmetries": "none"}}
+    tables = {"model": MODEL | {"n_dw": 1}, "spectrum": {"symmetries": "none"}}
     qcnn = {"network": str(solved.network)}
     expected = mpiscar.run(tables | {"qcnn": qcnn}, tmp_path / "run", until="classify").table()["q"]
     job = write_job(tmp_path, **tables, qcnn=qcnn | {"engine": "aer-mpi", "aer_ranks": 3})

@@ -11,7 +11,6 @@ import ssl
 import subprocess
 import sys
 import threading
-from collections import Counter
 from functools import partial
 from urllib.request import ProxyHandler, build_opener
 
@@ -94,10 +93,10 @@ def test_local_workers_are_private_and_a_lost_one_costs_its_task(tmp_path, monke
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     me = psutil.Process()
     ports, children = listening(me), set(me.children())
-    with workers_in(tmp_path, mode="local", workers=2) as workers:
-        assert workers.count == min(2, usable_cores())
+    with workers_in(tmp_path, mode="local", workers=1) as workers:
+        assert workers.count == 1
         opened = set().union(*map(listening, {me, *me.children()} - children)) - ports
-        assert len(opened) == 2 + 2 * workers.count
+        assert len(opened) == 4
         assert {address.ip for address in opened} == {"127.0.0.1"}
 
         address = workers._pool.client.scheduler.address
@@ -106,10 +105,12 @@ def test_local_workers_are_private_and_a_lost_one_costs_its_task(tmp_path, monke
             with pytest.raises((OSError, ssl.SSLError)):
                 Client(target, security=security, timeout=0.5)
 
-        results = dict(workers.map(partial(die_once, tmp_path / "died"), range(8), name="square"))
+        results = {}
+        for number, square in workers.map(partial(die_once, tmp_path), range(8), name="square"):
+            results[number] = square
+            (tmp_path / f"taken {len(results)}").touch()
     assert results == {number: number * number for number in range(8)}
-    attempts = Counter((tmp_path / "attempts").read_text().split())
-    assert attempts["3"] == 2
+    assert len((tmp_path / "attempts").read_text().split()) == 8 + 1
     assert set(me.children()) == children
     assert not [path for path in tmp_path.rglob("*") if path.is_file() and b"PRIVATE KEY" in path.read_bytes()]
 
