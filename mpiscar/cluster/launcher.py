@@ -39,7 +39,7 @@ def _our_defaults() -> list[str]:
 
 def users_environment() -> dict[str, str]:
     """For starting something that may span nodes: without the defaults above, or the marks of an enclosing mpirun."""
-    launched = "OMPI_COMM_WORLD_SIZE" in os.environ or "PMI_SIZE" in os.environ
+    launched = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "PMIX_RANK"} & os.environ.keys()
     environment = without_launch(os.environ) if launched else os.environ
     return {name: value for name, value in environment.items() if name not in _our_defaults()}
 

@@ -28,6 +28,7 @@ START_SECONDS = 120
 _CONFIG = {
     "distributed.admin.large-graph-warning-threshold": "1GB",
     "distributed.comm.timeouts.connect": f"{START_SECONDS}s",
+    "distributed.scheduler.worker-ttl": "1h",  # a library call that holds the GIL also holds up the heartbeat
     "distributed.worker.http.routes": ["distributed.http.health"],
     "distributed.worker.profile.interval": "50ms",
 }

@@ -1,6 +1,7 @@
 """Dask's costs: cluster.py [scaling] [memory] [startup] [starts] [growth].
 
-`starts` starts each mode twenty times. Under scripts/local-slurm it includes the two SLURM modes.
+`starts` starts each mode twenty times in a row, three modes at once. Under scripts/local-slurm it includes the two
+SLURM modes.
 """
 
 import json
@@ -9,7 +10,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -35,7 +36,7 @@ LARGE = {"name": "xorx", "n": 16, "n_dw": [3, 4], "delta": 0.1}  # 5,005 + 6,435
 
 def prepare(folder, model, spectrum=None):
     """Solve, and write an untrained whole-chain network: it costs as much to evaluate as a trained one."""
-    network = enhanced_qcnn(model["n"], convolutions=1)
+    network = enhanced_qcnn(model["n"], preprocessing=4, convolutions=3, shared=False)  # as the deep preset
     angles = np.random.default_rng(0).normal(size=len(network.angles))
     folder.mkdir(exist_ok=True)
     (folder / "network.json").write_text(network.with_angles(angles).to_json())
@@ -117,7 +118,7 @@ def starts(folder):
     modes = {"threads": [], "local": [], "mpi": ["mpirun", "-n", "2"], "existing": []}
     if slurm.is_set_up():
         modes |= {"srun": ["salloc", "--quiet", "--nodes=2", "--ntasks=2"], "slurm": []}
-    print_header("Mode", "Starts that ran their tasks, of 20", "Seconds each")
+    print_header("Mode", "Starts that ran their tasks, of 20")
     with ExitStack() as stack:
         stack.enter_context(servers.quiet_dask())
         options = servers.scheduler_options(servers.LOOPBACK, credentials, 0)
@@ -125,14 +126,17 @@ def starts(folder):
         stack.enter_context(
             servers.in_background(partial(servers.new_worker, address, credentials, threads=1, name=""))
         )
+        pool, runs = stack.enter_context(ThreadPoolExecutor(3)), {}
         for mode, launcher in modes.items():
             theirs = {"scheduler": address, "tls_ca_file": str(pem), "tls_cert": str(pem)} if mode == "existing" else {}
             command = [*launcher, sys.executable, __file__, "--start", json.dumps({"mode": mode, **theirs}), folder]
-            started = time.perf_counter()
-            done = [subprocess.run(command, capture_output=True, text=True, timeout=300) for _ in range(20)]
-            good = sum((each.returncode, each.stdout, each.stderr) == (0, "45\n", "") for each in done)
-            print_row(mode, good, (time.perf_counter() - started) / 20)
-            print("".join(each.stderr for each in done), end="", file=sys.stderr)
+            start = partial(subprocess.run, command, capture_output=True, text=True, timeout=300)
+            runs[mode] = pool.submit(lambda start=start: [start() for _ in range(20)])
+        for mode, done in runs.items():
+            print_row(
+                mode, sum((each.returncode, each.stdout, each.stderr) == (0, "45\n", "") for each in done.result())
+            )
+            print("".join(each.stderr for each in done.result()), end="", file=sys.stderr)
 
 
 def start_once(settings, folder):
