@@ -16,7 +16,7 @@ _UNSHARED = {"preprocessing": 4, "convolutions": 3, "shared": False}
 _PRESETS: dict[str, dict[str, Any]] = {
     "paper": _COMMON | {"exploring_weight": 1.5, "scar_weight": 1.0},
     "default": _COMMON | {"preprocessing": 2, "exploring_weight": 1.5},
-    "deep": _COMMON | _UNSHARED | {"steps": 1200, "restarts": 8},
+    "deep": _COMMON | _UNSHARED | {"steps": 1200, "restarts": 8, "scar_weight": 8.0},
     "hardware": _COMMON | {"ancillas": 0, "convolutions": 1, "shared": False},
 }
 

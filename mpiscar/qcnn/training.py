@@ -86,7 +86,7 @@ class Quality:
 
     def cost(self, schedule: Schedule) -> float:
         """What ranks the restarts: a scar that falls short of its target costs far more than its share."""
-        return self.loss + 2 * max(0.996 * schedule.scar_target - self.lowest_scar_q, 0)
+        return self.loss + 10 * max(0.995 * schedule.scar_target - self.lowest_scar_q, 0)
 
 
 @dataclass(frozen=True, eq=False)

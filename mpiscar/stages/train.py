@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
+from mpiscar.cluster.stopping import check_stop
 from mpiscar.errors import InputError
 from mpiscar.files import exclusive_lock, write_atomically
 from mpiscar.job.job import Job
@@ -174,6 +175,7 @@ def _advance(
     progress = restart[1] or trainer.start(*restart[0])
     while progress.step < schedule.steps:
         progress = trainer.advance(progress, min(progress.step + _STEPS_BETWEEN_LOOKS, schedule.steps))
+        check_stop()
         if time.monotonic() > deadline:
             break
     return progress, trainer.result(progress) if progress.step >= schedule.steps else None

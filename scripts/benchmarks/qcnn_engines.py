@@ -3,7 +3,7 @@
 One thread and single precision for all. The simulators get the same fused 4 x 4 gates, may fuse them further,
 and keep their best setting. States are random, over the largest xorX sector or over all 2^n strings (the native
 engine's worst case). Every result is checked against ours. With the argument 28, it compares one PXP state of
-28 sites with qsim instead, for which qsim needs 13 GB. Needs the peers of requirements.txt.
+28 sites with qsim instead, for which qsim holds several statevectors of 4 GB. Needs the peers of requirements.txt.
 """
 
 import os
@@ -28,6 +28,8 @@ from mpiscar.qcnn.fusion import fuse, fused_circuit
 from mpiscar.qcnn.gradient import Differentiator
 from mpiscar.qcnn.layout import enhanced_qcnn
 from mpiscar.qcnn.placement import qiskit_indices
+
+TOLERANCES = {"qsim": 1e-5, "Lightning": 1e-4, "Aer": 1e-3}  # Aer adds up its probabilities in single precision
 
 
 def per_state(run, states, repeats):
@@ -98,13 +100,12 @@ def native_gradient(network):
     return run
 
 
-def compare(task, ours, states, peers, vectors, repeats, tolerance=1e-4):
-    """Aer and Lightning add up in single precision, which sets the tolerance."""
+def compare(task, ours, states, peers, vectors, repeats):
     our_time, expected = per_state(ours, states, repeats + 1)
     for name, settings in peers.items():
         runs = [per_state(run, vectors, repeats) for run in settings]
         error = max(np.abs(result - expected[: len(result)]).max() for _, result in runs)
-        assert error < tolerance, (name, error)
+        assert error < TOLERANCES[name], (name, error)
         best = min(milliseconds for milliseconds, _ in runs)
         print_row(task, name, best, our_time, f"{best / our_time:.1f}x", f"{error:.0e}")
 
