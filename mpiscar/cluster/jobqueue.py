@@ -42,6 +42,10 @@ class _Job(SLURMJob):
             self.failure = error
         await ProcessInterface.start(self)
 
+    async def close(self) -> None:
+        await super().close()
+        await ProcessInterface.close(self)  # Dask insists on this for a job that is still referred to
+
 
 class _Cluster(SLURMCluster):
     def _get_worker_security(self, security: object) -> None:
@@ -65,7 +69,7 @@ def on_queued_jobs(stack: ExitStack, settings: DaskTable, site: SlurmTable, fold
     logs.mkdir(exist_ok=True)
     options = scheduler_options(reachable_host(settings.interface), credentials, settings.dashboard_port)
     cluster = _Cluster(
-        job_cls=_Job,
+        job_cls=_Job,  # type: ignore[arg-type]
         scheduler_cls=OwnScheduler,
         scheduler_options=options,
         security=options["security"],

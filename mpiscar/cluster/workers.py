@@ -88,7 +88,8 @@ class Workers:
         client, limit = self._pool.client, max(_LEAST_IN_FLIGHT, 4 * self.count)
         waiting, group = iter(range(len(items))), f"{name}-{uuid.uuid4().hex}"
         running: dict[Any, int] = {}
-        shown, scheduler = [], self._pool.scheduler  # finished futures, kept for the dashboard's progress bar
+        shown: list[Any] = []  # finished futures, kept for the dashboard's progress bar
+        scheduler = self._pool.scheduler
         finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
         try:
             for _ in items:

@@ -88,6 +88,12 @@ def test_dask_on_slurm_gives_the_same_q(slurm, solved, tmp_path, mode):
     assert not [path for path in tmp_path.rglob("*") if path.is_file() and b"PRIVATE KEY" in path.read_bytes()]
 
 
+@pytest.mark.slow
+def test_worker_jobs_that_slurm_refuses_end_in_one_message(slurm, solved, tmp_path):
+    arguments = solved.copy(tmp_path, dask={"mode": "slurm"}, slurm={"memory": "900GB"})
+    assert re.search(r"sbatch failed: .*Check the \[slurm\] table", slurm.mpiscar(*arguments, status=1).stderr)
+
+
 @needs_aer_mpi
 @pytest.mark.slow
 def test_the_aer_template_launches_groups_inside_an_allocation(slurm, solved, tmp_path):
