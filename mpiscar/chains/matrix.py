@@ -45,27 +45,31 @@ def _fill_rows(
 ) -> int:  # fmt: skip
     """H_ba = sum_y <r_b|H|y> (D(g) w_b) . w_a / |w_b|^2, where g takes y to the representative r_a."""
     count = 0
-    guesses, reached = np.zeros(len(flips), np.int64), np.zeros(len(flips), np.int64)
-    amplitudes = np.zeros(len(flips))
+    guesses = np.zeros((len(flips), 2), np.int64)  # for each hop, downwards and upwards
+    reached, amplitudes = np.zeros(2 * len(flips), np.int64), np.zeros(2 * len(flips))
     for offset in range(len(lengths)):
         row, row_start = first_row + offset, count
         x, w0, w1 = representatives[row], weights[row, 0], weights[row, 1]
 
-        active = 0  # without branches, since which hops apply is unpredictable
+        # Without branches, since which hops apply is unpredictable. The list grows downwards for hops that
+        # lower x and upwards for the rest, so that the columns come out almost sorted.
+        low = high = len(flips)
         for hop in range(len(flips)):
             amplitude, size = 0.0, 0.0
             for m in range(starts[hop], starts[hop + 1]):
                 part = coefficients[m] * (x & ones[m] == ones[m])
                 amplitude, size = amplitude + part, size + abs(part)
-            reached[active], amplitudes[active] = hop, amplitude
-            active += abs(amplitude) > 1e-15 * size
+            applies, lowers = abs(amplitude) > 1e-15 * size, x ^ flips[hop] < x
+            slot = low - 1 if lowers else high
+            reached[slot], amplitudes[slot] = hop, amplitude
+            low, high = low - (applies & lowers), high + (applies > lowers)
 
-        for i in range(active):
+        for i in range(low, high):
             hop, scale = reached[i], amplitudes[i] / (w0 * w0 + w1 * w1)
             y, g = representative_of(x ^ flips[hop], n, moves)
             v0 = scale * (matrices[g, 0, 0] * w0 + matrices[g, 0, 1] * w1)
             v1 = scale * (matrices[g, 1, 0] * w0 + matrices[g, 1, 1] * w1)
-            column = first_at_least(representatives, y, guesses[hop])
+            column = first_at_least(representatives, y, guesses[hop, int(y > x)])
             while column < len(representatives) and representatives[column] == y:
                 value, place = v0 * weights[column, 0] + v1 * weights[column, 1], count
                 while place > row_start and columns[place - 1] > column:
@@ -73,7 +77,7 @@ def _fill_rows(
                     place -= 1
                 columns[place], values[place] = column, value
                 count, column = count + 1, column + 1
-            guesses[hop] = column
+            guesses[hop, int(y > x)] = column
 
         kept = row_start  # merge repeated columns
         for i in range(row_start, count):
