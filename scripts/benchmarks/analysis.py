@@ -1,6 +1,9 @@
 """Entropy and matrix building against QuSpin, how the analyze stage scales, and the report at 100,000 states.
 
 python scripts/benchmarks/analysis.py [entropy] [build] [retyped] [scaling] [report]
+
+The first two need QuSpin, whose obsolete `importlib` requirement no longer installs, so it is not in requirements.txt:
+pip install --no-deps quspin==1.0.1 quspin-extensions parallel-sparse-tools && pip install numexpr joblib dill gmpy2 six
 """
 
 import multiprocessing
