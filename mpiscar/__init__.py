@@ -15,8 +15,8 @@ from mpiscar.version import __version__
 if TYPE_CHECKING:
     from mpiscar.api import model, open_run, run, solve
     from mpiscar.job.job import Job
-    from mpiscar.run_folder import Run
-    from mpiscar.sweep_folder import Sweep
+    from mpiscar.results.run import Run
+    from mpiscar.results.sweep import Sweep
 
 __all__ = [
     "InputError", "Job", "MpiscarError", "Run", "Stopped", "StoreError", "Sweep", "__version__",

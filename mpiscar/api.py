@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mpiscar.errors import InputError
-from mpiscar.run_folder import Run
+from mpiscar.results.run import Run
+from mpiscar.results.sweep import Sweep
 from mpiscar.store.sweep import is_sweep
-from mpiscar.sweep_folder import Sweep
 
 if TYPE_CHECKING:
     from mpiscar.job.job import Job
@@ -49,7 +49,8 @@ def run(
     if until not in STAGES:
         raise InputError(f"There is no stage {until!r}. Choose from {', '.join(STAGES)}.")
     if isinstance(job, str | Path):
-        job, out = Job.load(job), out or default_folder(job)
+        out = out or default_folder(job)
+        job = Job.load(job)
     elif not isinstance(job, Job):
         job = validated(Job, job, source="job")
     team = world()

@@ -110,5 +110,5 @@ def _define_arithmetic(symbol: Any, instruction: str) -> None:
         return (lambda left, right: apply(left, right)) if isinstance(left, Vector) and left == right else None
 
 
-for _symbol, _instruction in ((operator.add, "fadd"), (operator.sub, "fsub"), (operator.mul, "fmul")):
-    _define_arithmetic(_symbol, _instruction)
+for _symbol, _opcode in ((operator.add, "fadd"), (operator.sub, "fsub"), (operator.mul, "fmul")):
+    _define_arithmetic(_symbol, _opcode)

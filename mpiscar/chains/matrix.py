@@ -22,7 +22,8 @@ def build_matrix(operator: Operator, block: Block, rows: range | None = None) ->
     flips, firsts = np.unique(masks[:, 0], return_index=True)
     hops = (flips, np.append(firsts, len(masks)), masks[:, 1].copy(), np.array([m[2] for m in monomials], float))
     n = block.sector.chain.n
-    basis = (n, *block.symmetry.elements(n), block.representatives, block.weights)
+    moves, matrices = block.symmetry.elements(n)
+    basis = (n, moves, matrices, block.representatives, block.weights)
 
     capacity = min(len(rows), _ROWS_AT_ONCE) * len(flips) * (1 + block.symmetry.paired)
     lengths, columns, values = np.zeros(len(rows) + 1, np.int32), np.empty(capacity, np.int32), np.empty(capacity)
@@ -31,7 +32,7 @@ def build_matrix(operator: Operator, block: Block, rows: range | None = None) ->
         for array in (columns, values):  # in place: joining parts would double the time and the memory
             array.resize(count + capacity, refcheck=False)
         part = lengths[1 + offset : 1 + offset + _ROWS_AT_ONCE]
-        count += _fill_rows(rows.start + offset, *hops, *basis, part, columns[count:], values[count:])
+        count += _fill_rows(rows.start + offset, hops, basis, part, columns[count:], values[count:])
     for array in (columns, values):
         array.resize(count, refcheck=False)
     return sparse.csr_array((values, columns, lengths.cumsum(dtype=np.int32)), shape=(len(rows), block.dimension))
@@ -39,11 +40,11 @@ def build_matrix(operator: Operator, block: Block, rows: range | None = None) ->
 
 @kernel
 def _fill_rows(
-    first_row: int, flips: np.ndarray, starts: np.ndarray, ones: np.ndarray, coefficients: np.ndarray,
-    n: int, moves: np.ndarray, matrices: np.ndarray, representatives: np.ndarray, weights: np.ndarray,
-    lengths: np.ndarray, columns: np.ndarray, values: np.ndarray,
-) -> int:  # fmt: skip
+    first_row: int, hops: tuple, basis: tuple, lengths: np.ndarray, columns: np.ndarray, values: np.ndarray
+) -> int:
     """H_ba = sum_y <r_b|H|y> (D(g) w_b) . w_a / |w_b|^2, where g takes y to the representative r_a."""
+    flips, starts, ones, coefficients = hops
+    n, moves, matrices, representatives, weights = basis
     count = 0
     guesses = np.zeros((len(flips), 2), np.int64)  # for each hop, downwards and upwards
     reached, amplitudes = np.zeros(2 * len(flips), np.int64), np.zeros(2 * len(flips))

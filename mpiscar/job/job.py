@@ -31,8 +31,8 @@ class Job(Table):
 
     seed: int = Field(0, ge=0, lt=2**63)
     model: SerializeAsAny[ModelTable]
-    spectrum: SpectrumTable = Field(default_factory=SpectrumTable)
-    analysis: AnalysisTable = Field(default_factory=AnalysisTable)
+    spectrum: SpectrumTable = Field(default_factory=SpectrumTable.model_construct)
+    analysis: AnalysisTable = Field(default_factory=AnalysisTable.model_construct)
     qcnn: QcnnTable = Field(default_factory=QcnnTable.model_construct)
     hardware: Hardware | None = None
     dask: DaskTable = Field(default_factory=DaskTable)

@@ -11,7 +11,7 @@ from mpiscar.cluster.stopping import check_stop
 from mpiscar.errors import InputError, MpiscarError
 from mpiscar.qcnn.network import Network
 from mpiscar.qcnn.placement import Chain, Noise, placements, qiskit_indices
-from mpiscar.spectrum.request import size_text
+from mpiscar.text import size_text
 
 if TYPE_CHECKING:
     from qiskit import QuantumCircuit

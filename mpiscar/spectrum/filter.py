@@ -64,7 +64,7 @@ class ChebyshevFilter:
         coefficients[0] /= 2
         if self._halved:
             coefficients[1::2] = 0
-        on_slice = np.cos(np.outer(np.linspace(*angles, 33), orders)) @ coefficients
+        on_slice = np.cos(np.outer(np.linspace(angles[0], angles[1], 33), orders)) @ coefficients
         if on_slice.min() < 0.2 * on_slice.max():  # a slice so wide that no peak covers it: take all levels
             coefficients, on_slice = np.array([2.0, 1.0]), np.ones(1)
         self._coefficients = coefficients / (0.999 * on_slice.min())

@@ -97,6 +97,7 @@ class Factorization:
     def __init__(self, problem: Problem) -> None:
         self._problem, self.matrix = problem, petsc_matrix(problem)
         self._transform: Any = None
+        self._factor: Any = None
         self._blocks: dict[int, tuple[Any, Any]] = {}
         self._slacks = list(_SLACKS)
 

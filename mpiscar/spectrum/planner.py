@@ -15,9 +15,10 @@ from mpiscar.spectrum.costs import PROCESS_BYTES, BlockSize, Cost, dense_cost, f
 from mpiscar.spectrum.dense import MAX_DIMENSION
 from mpiscar.spectrum.levels import Extent
 from mpiscar.spectrum.mumps import require_slepc
-from mpiscar.spectrum.request import Machine, Request, size_text
+from mpiscar.spectrum.request import Machine, Request
 from mpiscar.spectrum.slices import Interval
 from mpiscar.spectrum.survey import ALWAYS_DENSE, Survey
+from mpiscar.text import size_text
 
 _DENSE_SLICE_LEVELS = 2048
 _SLICE_LEVELS = (256, 128, 64, 32)  # in the largest block; the first that fits in memory

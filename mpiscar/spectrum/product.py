@@ -45,7 +45,8 @@ class Product:
             self._outbox = np.empty((len(self._sent), LANES))
             self._send_counts, self._receive_counts = ([LANES * len(r) for r in rs] for rs in (asked, requests))
         indices = (places if rows is None else places[rows], matrix.indptr, columns)
-        self._matrix = (*(np.asarray(part, np.int32).view(np.uint32) for part in indices), matrix.data)
+        rows, starts, columns = (np.asarray(part, np.int32).view(np.uint32) for part in indices)
+        self._matrix = (rows, starts, columns, matrix.data)
 
     def vectors(self, halo: int = 0) -> np.ndarray:
         """Zeros, aligned to cache lines, with room for this product's halo or a larger one."""

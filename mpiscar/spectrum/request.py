@@ -31,11 +31,3 @@ class Machine:
     @property
     def memory_per_rank(self) -> float:
         return self.memory / self.ranks_per_node
-
-
-def size_text(count: float) -> str:
-    for unit in ("B", "kB", "MB", "GB", "TB", "PB"):
-        if count < 999.5 or unit == "PB":
-            break
-        count /= 1000
-    return f"{count:.3g} {unit}"

@@ -95,9 +95,8 @@ def _cuts(low: float, high: float, density: Density, levels: float, chiral: bool
     symmetric = chiral and low == -high
     pieces = max(1, int(np.ceil(density.between(low, high) / levels)))
     pieces += symmetric and pieces % 2 == 0  # no edge on the zero modes
-    cuts = np.interp(
-        np.linspace(*density.below(np.array([low, high])), pieces + 1)[1:-1], density.counts, density.energies
-    )
+    counts = density.below(low) + density.between(low, high) * np.arange(1, pieces) / pieces
+    cuts = np.interp(counts, density.counts, density.energies)
     # Cuts pile up on a highly degenerate level, which no edge can divide.
     narrowest = 0.1 * levels * density.extent.width / density.counts[-1]
     edges = [0.0 if symmetric else low]

@@ -17,8 +17,9 @@ from mpiscar.spectrum.density import Density, estimate_density
 from mpiscar.spectrum.levels import Extent
 from mpiscar.spectrum.mumps import Factorization, FactorSize, require_slepc, slepc_available
 from mpiscar.spectrum.problem import Problem
-from mpiscar.spectrum.request import Machine, Request, size_text
+from mpiscar.spectrum.request import Machine, Request
 from mpiscar.team import Team
+from mpiscar.text import size_text
 
 ALWAYS_DENSE = 1500
 _INDEX_LIMIT = 2**31 - 1

@@ -2,15 +2,11 @@
 
 import hashlib
 from functools import partial
-from typing import Any
-
-import numpy as np
 
 from mpiscar.analysis.observables import Measure, extra_columns, measure_block, standard_columns
-from mpiscar.stages.batches import Columns, States, StoreAddress, map_states
+from mpiscar.results.states import States
+from mpiscar.stages.batches import Columns, map_states
 from mpiscar.stages.context import Context
-from mpiscar.store.records import Batch
-from mpiscar.store.table import StoredStates
 
 
 def execute(context: Context) -> None:
@@ -27,27 +23,3 @@ def execute(context: Context) -> None:
 
 def _measured(measure: Measure, states: States) -> Columns:
     return measure_block(measure, states.model, states.block, states.amplitudes)
-
-
-def measure_states(stored: StoredStates, states: np.ndarray, measure: Measure, client: Any = None) -> np.ndarray:
-    """One column for some stored states, without storing it. Only the batches that hold them are read."""
-    wanted, values = np.unique(states), np.empty(len(stored.energies))
-    tasks, places = [], []
-    for number in np.unique(stored.slice_numbers[wanted]):
-        first = np.searchsorted(stored.slice_numbers, number)
-        for batch in stored.store.batches(stored.keys[number]):
-            if len(inside := wanted[slice(*np.searchsorted(wanted, [first + batch.start, first + batch.stop]))]):
-                indices = stored.indices[inside]
-                tasks.append((Batch(batch.slice, int(indices[0]), int(indices[-1]) + 1), indices - indices[0]))
-                places.append(inside)
-    task = partial(_measure_some, measure, StoreAddress.of(stored.store))
-    results = client.gather(client.map(task, tasks, key="analyze", pure=False)) if client else map(task, tasks)
-    for inside, column in zip(places, results, strict=True):
-        values[inside] = column
-    return values[states]
-
-
-def _measure_some(measure: Measure, address: StoreAddress, task: tuple[Batch, np.ndarray]) -> np.ndarray:
-    states = address.read(task[0])
-    (column,) = measure_block(measure, states.model, states.block, states.amplitudes[:, task[1]]).values()
-    return column

@@ -17,12 +17,13 @@ from mpiscar.job.qcnn import QcnnTable
 from mpiscar.qcnn import native, sliding
 from mpiscar.qcnn.network import Network
 from mpiscar.qcnn.placement import Chain, Noise
-from mpiscar.spectrum.request import size_text
-from mpiscar.stages.batches import Columns, States, StoreAddress, map_states, pending_batches
+from mpiscar.results.states import States, StoreAddress
+from mpiscar.stages.batches import Columns, map_states, pending_batches
 from mpiscar.stages.context import Context
 from mpiscar.stages.recipe import Recipe, digest
 from mpiscar.stages.train import given_networks, network_files
 from mpiscar.store.records import Batch
+from mpiscar.text import size_text
 
 log = logging.getLogger(__name__)
 

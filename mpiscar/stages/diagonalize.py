@@ -12,10 +12,11 @@ from mpiscar.errors import InputError, Stopped
 from mpiscar.job.job import Job
 from mpiscar.spectrum.planner import schedule, totals
 from mpiscar.spectrum.solve import solve_tasks
-from mpiscar.stages.planning import Plan, machine_for, make_plan, time_text
+from mpiscar.stages.planning import Plan, machine_for, make_plan
 from mpiscar.store.table import StoredStates
 from mpiscar.store.writer import StoreWriter
 from mpiscar.team import Team
+from mpiscar.text import time_text
 
 log = logging.getLogger(__name__)
 slice_log = logging.getLogger("mpiscar.every_rank")
@@ -67,10 +68,9 @@ def _solve(plan: Plan, store: StoreWriter, team: Team) -> None:
 
 
 def _energies(plan: Plan, store: StoreWriter) -> dict[int, np.ndarray]:
-    return {
-        label: np.concatenate([store.columns(key)["energy"] for key in sector.keys()] if sector.targets else [[]])  # noqa: SIM118
-        for label, sector in plan.sectors.items()
-    }
+    """Of the sectors that have targets."""
+    keys = {label: sector.slice_keys() for label, sector in plan.sectors.items() if sector.targets}
+    return {label: np.concatenate([store.columns(key)["energy"] for key in keys[label]]) for label in keys}
 
 
 def _has_rows(store: StoreWriter) -> bool:

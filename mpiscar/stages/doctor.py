@@ -16,7 +16,7 @@ from mpiscar.cluster.launcher import ON_ONE_HOST, users_environment
 from mpiscar.cluster.resources import memory_limit
 from mpiscar.errors import MpiscarError
 from mpiscar.qcnn import aer_mpi
-from mpiscar.spectrum.request import size_text
+from mpiscar.text import size_text
 from mpiscar.version import __version__
 
 _WITH_ENV = "Run through scripts/with-env in a checkout"

@@ -13,11 +13,12 @@ from mpiscar.job.job import Job
 from mpiscar.job.spectrum import parse_size
 from mpiscar.spectrum import planner, slices
 from mpiscar.spectrum.planner import Task
-from mpiscar.spectrum.request import Machine, Request, size_text
+from mpiscar.spectrum.request import Machine, Request
 from mpiscar.spectrum.survey import Survey, refuse_past_disk, refuse_the_impossible, survey_sector
 from mpiscar.spectrum.towers import scar_energies
 from mpiscar.store.records import SectorPlan, SliceKey
 from mpiscar.team import Team
+from mpiscar.text import size_text, time_text
 
 
 def machine_for(job: Job, folder: Path, team: Team) -> Machine:
@@ -135,10 +136,3 @@ def describe(plan: Plan) -> str:
             f"  time    {time_text(seconds)}, roughly",
         ]
     )
-
-
-def time_text(seconds: float) -> str:
-    if seconds < 1:
-        return "under 1 s"
-    unit, length = ("s", 1) if seconds < 100 else ("min", 60) if seconds < 6000 else ("h", 3600)
-    return f"{seconds / length:,.0f} {unit}"

@@ -42,7 +42,7 @@ def execute(context: Context) -> None:
 
 def report_sweep(folder: Path) -> None:
     """The same for a sweep whose points are all done."""
-    from mpiscar.sweep_folder import Sweep
+    from mpiscar.results.sweep import Sweep
 
     sweep = Sweep(folder)
     stores = [sweep[point].store for point in range(len(sweep))]

@@ -10,6 +10,7 @@ from mpiscar.stages.progress import Stage, active_since, seconds_left, stages
 from mpiscar.store.store import STORE_NAME, Store
 from mpiscar.store.sweep import Manifest, Point, is_sweep
 from mpiscar.store.units import METADATA
+from mpiscar.text import time_text
 
 _MOST_POINTS_SHOWN = 20
 
@@ -37,7 +38,7 @@ def _run(folder: Path) -> list[str]:
         if since and stage is current:
             state, began = "running", max(since, (store.root / METADATA).stat().st_mtime)
             if (left := seconds_left(stage.units, began)) is not None:
-                detail += f", about {_duration(left)} left"
+                detail += f", about {time_text(max(left, 1))} left"
         rows.append(f"  {stage.name:13}{state:13}{detail}".rstrip())
     finished, model = all(stage.finished for stage in listed), store.job["model"]
     verdict = "running" if since else "finished" if finished else "not running; `mpiscar run` continues it"
@@ -98,8 +99,3 @@ def _queue(submission: Submission, folder: Path) -> list[str]:
 
 def _job_state(job: slurm.QueuedJob) -> str:
     return f"RUNNING, {job.time_left} to its limit" if job.state == "RUNNING" else f"{job.state} ({job.reason})"
-
-
-def _duration(seconds: float) -> str:
-    unit, length = ("s", 1) if seconds < 100 else ("min", 60) if seconds < 6000 else ("h", 3600)
-    return f"{max(1, seconds / length):,.0f} {unit}"

@@ -6,12 +6,12 @@ from pathlib import Path
 from mpiscar.errors import InputError
 from mpiscar.files import write_atomically
 from mpiscar.job.job import Job
+from mpiscar.results.sweep import Sweep
 from mpiscar.spectrum.costs import PROCESS_BYTES
 from mpiscar.spectrum.request import Machine
 from mpiscar.stages.opening import refuse_foreign_folder
 from mpiscar.store.store import STORE_NAME, Store
 from mpiscar.store.sweep import Manifest, Point, is_sweep
-from mpiscar.sweep_folder import Sweep
 
 
 def points_of(job: Job, folder: Path) -> list[Point]:

@@ -55,7 +55,7 @@ class SectorPlan:
     slices: tuple[tuple[float, float], ...]
     blocks: dict[Symmetry, int]
 
-    def keys(self) -> list[SliceKey]:
+    def slice_keys(self) -> list[SliceKey]:
         return [SliceKey(self.sector, block.name, i) for block in self.blocks for i in range(len(self.slices))]
 
     def symmetry(self, block: str) -> Symmetry:

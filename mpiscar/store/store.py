@@ -61,7 +61,7 @@ class Store:
 
     def slices(self) -> list[SliceKey]:
         """All planned slices, solved or not."""
-        return [key for plan in self.plans.values() for key in plan.keys()]  # noqa: SIM118
+        return [key for plan in self.plans.values() for key in plan.slice_keys()]
 
     def has_slice(self, key: SliceKey) -> bool:
         return self.slice_path(key).is_dir()

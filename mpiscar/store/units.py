@@ -58,13 +58,14 @@ def commit(unit: Path, destination: Path, attributes: Mapping[str, Any]) -> None
 def create_array(path: Path, shape: Sequence[int], dtype: Any, dimensions: Sequence[str], rows_per_chunk: int) -> Any:
     """Checksummed and uncompressed, since amplitudes do not compress. Chunks are runs of whole rows."""
     import zarr
+    from zarr.codecs import Crc32cCodec
 
     return zarr.create_array(
         path,
         shape=tuple(shape),
         dtype=dtype,
         chunks=tuple(max(1, length) for length in (rows_per_chunk, *shape[1:])),
-        compressors=[zarr.codecs.Crc32cCodec()],
+        compressors=[Crc32cCodec()],
         fill_value=np.nan if np.dtype(dtype).kind == "f" else 0,
         dimension_names=tuple(dimensions),
         config={"write_empty_chunks": True},

@@ -27,9 +27,10 @@ from mpiscar.job.job import Job
 from mpiscar.qcnn.layout import enhanced_qcnn
 from mpiscar.spectrum.costs import PROCESS_BYTES
 from mpiscar.spectrum.planner import totals
-from mpiscar.spectrum.request import Machine, size_text
-from mpiscar.stages.planning import make_plan, time_text
+from mpiscar.spectrum.request import Machine
+from mpiscar.stages.planning import make_plan
 from mpiscar.team import ALONE
+from mpiscar.text import size_text, time_text
 
 LARGE = {"name": "xorx", "n": 16, "n_dw": [3, 4], "delta": 0.1}  # 5,005 + 6,435 states
 

@@ -1,22 +1,19 @@
 """A finished, or partly finished, run as the Python API shows it."""
 
 import operator
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mpiscar.errors import InputError
-from mpiscar.run_analysis import RunAnalysis
+from mpiscar.results.analysis import RunAnalysis
 from mpiscar.store.store import Store
-from mpiscar.store.table import StoredStates
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from mpiscar.chains.block import Block
-    from mpiscar.job.model import ModelTable
     from mpiscar.qcnn.network import Network
 
 
@@ -31,16 +28,6 @@ class Run(RunAnalysis):
     def __repr__(self) -> str:
         model = self.store.job["model"]
         return f"<Run of {model['name']}, n = {model['n']}, in {self.folder}>"
-
-    @cached_property
-    def model(self) -> "ModelTable":
-        from mpiscar.job.model import model_table
-
-        return model_table(self.store.job["model"], source=str(self.folder))
-
-    @cached_property
-    def stored(self) -> StoredStates:
-        return StoredStates.read(self.store)
 
     def table(self) -> "pd.DataFrame":
         """A row for each eigenstate, by ascending energy, with the columns of the stages that have run."""
@@ -58,7 +45,7 @@ class Run(RunAnalysis):
 
     def state(self, row: "int | pd.Series") -> tuple[np.ndarray, np.ndarray]:
         """(configurations, amplitudes) of a row of the table, over its whole sector, in the site basis."""
-        rows, number = self.stored.rows, operator.index(getattr(row, "name", row))  # type: ignore[arg-type]
+        rows, number = self.stored.rows, operator.index(getattr(row, "name", row))
         if not -len(rows) <= number < len(rows):
             raise InputError(f"There is no row {number}: the table has {len(rows)}, numbered from 0.")
         batch = self.stored.locate(rows[number])

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mpiscar.errors import MpiscarError
-from mpiscar.run_folder import Run
+from mpiscar.results.run import Run
 from mpiscar.store.store import STORE_NAME
 from mpiscar.store.sweep import Manifest
 

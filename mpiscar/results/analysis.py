@@ -1,4 +1,4 @@
-"""The analysis and plotting methods of a run. Each imports what it needs, so opening a run stays quick."""
+"""Analyses and plots over a run's model and rows. Each imports what it needs, so opening a run stays quick."""
 
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -8,6 +8,8 @@ from numpy.typing import ArrayLike
 
 from mpiscar.errors import InputError
 from mpiscar.job.table import suggestion, validated
+from mpiscar.store.store import Store
+from mpiscar.store.table import StoredStates
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -15,14 +17,22 @@ if TYPE_CHECKING:
 
     from mpiscar.job.model import ModelTable
     from mpiscar.report.findings import Findings
-    from mpiscar.store.table import StoredStates
 
 
 class RunAnalysis:
     """`rows` are row numbers, a mask over the table, or a part of the table itself. By default they are all rows."""
 
-    model: "ModelTable"
-    stored: "StoredStates"
+    store: Store
+
+    @cached_property
+    def model(self) -> "ModelTable":
+        from mpiscar.job.model import model_table
+
+        return model_table(self.store.job["model"], source=str(self.store.folder))
+
+    @cached_property
+    def stored(self) -> StoredStates:
+        return StoredStates.read(self.store)
 
     @cached_property
     def findings(self) -> "Findings":
@@ -115,7 +125,7 @@ class RunAnalysis:
     def _measure(self, settings: dict[str, Any], rows: Any, client: Any) -> np.ndarray:
         from mpiscar.analysis.observables import extra_columns
         from mpiscar.job.analysis import AnalysisTable
-        from mpiscar.stages.analyze import measure_states
+        from mpiscar.results.states import measure_states
 
         table, chain = validated(AnalysisTable, settings, source="analysis"), self.model.build().chain
         table.check(chain)
