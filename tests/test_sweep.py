@@ -18,7 +18,7 @@ def test_error_bars_are_taken_over_the_seeds(tmp_path):
     sweep = mpiscar.run({"model": DISORDERED, "sweep": keys, **SERIAL}, tmp_path, until="analyze")
     table, summary = sweep.table(), sweep.summary()
     assert len(table) == 6 * 20
-    for (coupling, seed), rows in table.groupby(["model.j_e", "model.disorder_seed"]):
+    for (coupling, seed), rows in table.groupby(["model.J_e", "model.disorder_seed"]):
         matrix = mpiscar.model(**DISORDERED, J_e=coupling, disorder_seed=seed).matrix()
         np.testing.assert_allclose(rows["energy"], np.linalg.eigvalsh(matrix.toarray()), atol=1e-12)
     means = table["entropy"].to_numpy().reshape(2, 3, 20).mean(axis=2)

@@ -45,7 +45,7 @@ class SweepTable(Table):
 def _flattened(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """TOML reads model.delta as a nested table, and "model.delta" as one key. Both mean the same."""
     for key, value in table.items():
-        path = f"{prefix}{key}".lower()
+        path = f"{prefix}{key}".lower().replace("model.j", "model.J")  # the only keys with a capital
         if isinstance(value, Mapping) and isinstance(value.get("range"), int):
             yield path, range(value["range"])
         elif isinstance(value, Mapping):
@@ -71,7 +71,7 @@ def substituted(record: Mapping[str, Any], values: Mapping[str, Any]) -> dict[st
 
 def _place(holder: Any, part: str, key: str) -> Any:
     if isinstance(holder, dict):
-        return next((name for name in holder if name.lower() == part), part)
+        return next((name for name in holder if name.lower() == part.lower()), part)
     if isinstance(holder, list) and part.isdecimal() and 1 <= int(part) <= len(holder):
         return int(part) - 1
     raise InputError(f"sweep: the job has nothing at {key}. Write a table and a key, as in model.terms.1.coupling.")
