@@ -20,7 +20,9 @@ pytestmark = needs_slepc
 
 ODD = {"name": "pxp", "n": 17}  # dimension 1597, with 13 zero modes
 RUN_JOBS = """
-import json, sys, mpiscar
+import json, os, sys, mpiscar, mpiscar.spectrum.filter
+if os.environ["OMPI_COMM_WORLD_SIZE"] == "3":  # exchange halos, as for a large matrix
+    mpiscar.spectrum.filter.COPIED_NONZEROS = 0
 for number, job in enumerate(json.loads(sys.argv[1])):
     mpiscar.run(job, f"{sys.argv[2]}/{number}", until="diagonalize")
 """

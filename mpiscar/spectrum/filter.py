@@ -1,6 +1,7 @@
 """A Chebyshev filter: the solver for blocks whose factor would not fit, or would take longer."""
 
 import numpy as np
+from scipy import sparse
 
 from mpiscar.spectrum.lanczos import block_lanczos
 from mpiscar.spectrum.levels import Extent
@@ -11,6 +12,8 @@ from mpiscar.spectrum.product import LANES, Product, local_places
 # the total time is flat from 0.6 to 1.2.
 _SHARPNESS = 1.0
 _FEWEST_LEVELS = 24
+COPIED_NONZEROS = 2_000_000  # 24 MB: a larger matrix is never held whole by a rank that shares its block
+_MOST_COPIES = 8
 
 
 def filter_degree(low: float, high: float, extent: Extent) -> int:
@@ -105,6 +108,28 @@ class ChebyshevFilter:
         return whole
 
 
+class ColumnsApart:
+    """The filter with a copy of the matrix on each rank, and eight columns for each. The basis stays spread.
+
+    These matrices have no small cut, so exchanging halos at every step takes longer than the arithmetic.
+    """
+
+    def __init__(self, problem: Problem, low: float, high: float, extent: Extent) -> None:
+        team = self._team = problem.team
+        signs = None if problem.signs is None else np.concatenate(team.gather(problem.signs))
+        whole = Problem(sparse.vstack(team.gather(problem.matrix), format="csr"), signs=signs)
+        self._whole = ChebyshevFilter(whole, low, high, extent)
+        spread = ChebyshevFilter(problem, low, high, extent)
+        self.rows, self.block_width = spread.rows, LANES * team.size
+        self.prominence, self.error, self.lift = spread.prominence, spread.error, spread.lift
+
+    def apply(self, columns: np.ndarray) -> np.ndarray:
+        comm = self._team.comm
+        pieces = comm.alltoall(np.array_split(columns, comm.size, axis=1))
+        filtered = self._whole.apply(np.vstack(pieces))
+        return np.hstack(comm.alltoall(np.split(filtered, np.cumsum([len(piece) for piece in pieces])[:-1])))
+
+
 class FilterSolver:
     proves_count = False
 
@@ -113,7 +138,9 @@ class FilterSolver:
 
     def solve(self, low: float, high: float, expected: int) -> Eigenpairs:
         wide_low, wide_high, levels = widened(low, high, expected)
-        transform = ChebyshevFilter(self.problem, wide_low, wide_high, self.extent)
+        team = self.problem.team
+        apart = 1 < team.size <= _MOST_COPIES and sum(team.gather(self.problem.matrix.nnz)) <= COPIED_NONZEROS
+        transform = (ColumnsApart if apart else ChebyshevFilter)(self.problem, wide_low, wide_high, self.extent)
         return block_lanczos(self.problem, transform, low, high, self.extent, levels=levels, proved=False)
 
     def close(self) -> None:

@@ -10,7 +10,6 @@ from mpiscar.spectrum.levels import Extent
 from mpiscar.spectrum.mumps import DEFAULT_PIVOTING, Factorization, SingularShift
 from mpiscar.spectrum.problem import Eigenpairs, Problem
 
-BLOCK_WIDTH = 16
 # Shifts to try, in half-widths from the centre. Irregular, because targets and centres often are levels.
 _OFFSETS = (0.0731, -0.1373, 0.2291, -0.3517, 0.5113)
 _CLOSEST_LEVEL = 3e-5  # in half-widths; a nearer level drowns the others in its rounding
@@ -19,9 +18,9 @@ _CLOSEST_LEVEL = 3e-5  # in half-widths; a nearer level drowns the others in its
 class InverseTransform:
     """S = (H - shift)^-1, whose eigenvalues are 1 / (E - shift)."""
 
-    block_width = BLOCK_WIDTH
-
-    def __init__(self, problem: Problem, factorization: Factorization, below: float, above: float) -> None:
+    def __init__(self, problem: Problem, factorization: Factorization, below: float, above: float, levels: int) -> None:
+        # A wider block makes each vector's solve cheaper, above all under MPI, but needs more vectors.
+        self.block_width = 8 if levels < 150 and problem.team.size == 1 else 16
         self.rows = np.arange(len(problem.rows))
         self.apply, self._below, self._above = factorization.solve, below, above
 
@@ -64,7 +63,7 @@ class ShiftInvertSolver:
 
     def _solve_at(self, shift: float, pivoting: float, low: float, high: float, levels: int) -> Eigenpairs:
         self.factorization.factor(shift, pivoting=pivoting)
-        transform = InverseTransform(self.problem, self.factorization, low - shift, high - shift)
+        transform = InverseTransform(self.problem, self.factorization, low - shift, high - shift, levels)
         return block_lanczos(self.problem, transform, low, high, self.extent, levels=levels, proved=self.proves_count)
 
     def _attempts(self, low: float, high: float) -> Iterator[tuple[float, float]]:
