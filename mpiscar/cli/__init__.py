@@ -33,7 +33,7 @@ def main() -> None:
         else:
             status = app(standalone_mode=False)
         sys.stdout.flush()
-    except BrokenPipeError:  # as in `mpiscar table RUN | head`
+    except BrokenPipeError:  # or Python's own flush at exit would complain
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 0
     except (Exception, KeyboardInterrupt) as error:

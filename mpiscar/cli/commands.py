@@ -1,6 +1,7 @@
 """The commands. Each parses its arguments, calls one function and prints."""
 
 import sys
+from contextlib import suppress
 from dataclasses import replace
 from importlib import resources
 from typing import Annotated
@@ -91,7 +92,8 @@ def table(
     if summary and not isinstance(opened, Sweep):
         raise InputError(f"--summary averages over a sweep, and {run} is a single run. Leave it out.")
     frame = opened.summary() if summary and isinstance(opened, Sweep) else opened.table()
-    frame.to_csv(sys.stdout, index=False, lineterminator="\n")
+    with suppress(BrokenPipeError):  # as in `mpiscar table RUN | head`, which typer would call a failure
+        frame.to_csv(sys.stdout, index=False, lineterminator="\n")
 
 
 @app.command()
