@@ -1,6 +1,7 @@
 """The solver under a real mpirun."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -126,3 +127,11 @@ def test_a_failure_on_one_rank_ends_all_with_one_message(tmp_path):
     assert done.returncode == 1
     assert done.stderr.count("mpiscar: Out of memory") == 1
     assert "Traceback" not in done.stderr
+
+
+def test_a_launcher_that_starts_separate_worlds_is_refused(tmp_path):
+    job = write_job(tmp_path, model={"name": "pxp", "n": 6})
+    foreign_launcher = os.environ | {"PMI_SIZE": "2", "PMI_RANK": "0"}
+    done = cli("run", job, "--out", tmp_path / "run", status=2, env=foreign_launcher)
+    assert "separate MPI world" in done.stderr
+    assert not (tmp_path / "run").exists()
