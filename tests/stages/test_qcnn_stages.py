@@ -193,7 +193,7 @@ def shipped(name, seed=0, **qcnn):
 
 @pytest.mark.slow
 def test_the_main_job_reproduces_the_papers_result_with_another_seed(tmp_path):
-    run = mpiscar.run(shipped("xorx", seed=3), out=tmp_path, until="classify")
+    run = mpiscar.run(shipped("xorx", seed=3), out=tmp_path)
     table = run.table()
     scars, others = table[table.known_scar], table[~table.known_scar]
     assert (len(scars), len(others)) == (6, 1018)
