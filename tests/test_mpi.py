@@ -135,3 +135,16 @@ def test_a_launcher_that_starts_separate_worlds_is_refused(tmp_path):
     done = cli("run", job, "--out", tmp_path / "run", status=2, env=foreign_launcher)
     assert "separate MPI world" in done.stderr
     assert not (tmp_path / "run").exists()
+
+
+COUNT_THREADS = """
+import numpy, mpiscar, threadpoolctl
+mpiscar.solve(mpiscar.model("pxp", n=8))
+assert {pool["num_threads"] for pool in threadpoolctl.threadpool_info()} == {1}
+"""
+
+
+def test_a_script_that_loads_numpy_first_still_gets_one_thread_a_rank():
+    environment = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
+    unbound = [*launcher(2), "--bind-to", "none"]
+    subprocess.run([*unbound, sys.executable, "-c", COUNT_THREADS], env=environment, check=True, timeout=100)

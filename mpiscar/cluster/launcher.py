@@ -1,6 +1,7 @@
 """What the launcher's variables say, read without starting MPI."""
 
 import os
+import sys
 from collections.abc import Mapping
 
 # On one host, shared memory is all that is needed: no network probing, and no open ports.
@@ -24,8 +25,12 @@ def launched_rank() -> int:
 
 def prepare_process() -> None:
     """Defaults that must be set before BLAS and MPI load."""
-    if launched_size() > 1:
-        os.environ.setdefault("OMP_NUM_THREADS", "1")
+    if launched_size() > 1 and "OMP_NUM_THREADS" not in os.environ:
+        os.environ["OMP_NUM_THREADS"] = "1"
+        if "numpy" in sys.modules:  # a user's script got there first, and every rank would take every core
+            from threadpoolctl import threadpool_limits
+
+            threadpool_limits(1)
     if _first(("OMPI_COMM_WORLD_LOCAL_SIZE",), 1) != launched_size():
         for name in _our_defaults():  # inherited from a process on one host, they would cut off the other nodes
             os.environ.pop(name, None)
