@@ -145,8 +145,11 @@ def test_a_closed_connection_does_not_break_the_next_one():
     def pair():
         near, far = socket.socketpair()
         client = security.get_connection_args("client")["ssl_context"].wrap_socket(far, do_handshake_on_connect=False)
-        threading.Thread(target=client.do_handshake).start()
-        return security.get_listen_args("scheduler")["ssl_context"].wrap_socket(near, server_side=True), client
+        handshake = threading.Thread(target=client.do_handshake)
+        handshake.start()
+        server = security.get_listen_args("scheduler")["ssl_context"].wrap_socket(near, server_side=True)
+        handshake.join()
+        return server, client
 
     (broken, gone), (healthy, peer) = pair(), pair()
     with broken, healthy, peer:

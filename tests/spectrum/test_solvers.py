@@ -121,7 +121,8 @@ def test_a_small_basis_restarts_and_still_converges(monkeypatch, method):
 
 
 @needs_slepc
-def test_mumps_is_given_more_workspace_when_it_runs_out():
+def test_mumps_is_given_more_workspace_when_it_runs_out(monkeypatch):
+    monkeypatch.setattr(mumps, "_SLACKS", (0, *mumps._SLACKS))  # with some orderings the usual slack is enough
     table = mpiscar.model("pxp", n=18)
     factorization = mumps.Factorization(lanczos.Problem(table.matrix()))
     factorization.factor(1.1)  # an analysis that foresees no delayed pivots
