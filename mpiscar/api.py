@@ -1,6 +1,5 @@
 """The Python API's front door."""
 
-import atexit
 import shutil
 import tempfile
 import traceback
@@ -41,7 +40,7 @@ def run(
     A job file's folder defaults to runs/ and its name. For a job built in Python it is a temporary one, which
     goes when the result does.
     """
-    from mpiscar.cluster.mpi import failing_together, world
+    from mpiscar.cluster.mpi import failing_together, when_all_have_ended, world
     from mpiscar.job.job import Job, default_folder
     from mpiscar.job.table import validated
     from mpiscar.pipeline import STAGES, run_job
@@ -56,8 +55,8 @@ def run(
     team = world()
     folder = Path(out or team.share(tempfile.mkdtemp(prefix="mpiscar-") if team.rank == 0 else ""))
     remove = partial(shutil.rmtree, folder, ignore_errors=True)
-    if not out and team.rank == 0:
-        atexit.register(remove)
+    if not out:
+        when_all_have_ended(team, remove)
     with failing_together(team, _print_traceback) if team.size > 1 else nullcontext():
         run_job(job, folder, until, team)
     result = open_run(folder)

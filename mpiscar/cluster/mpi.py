@@ -1,5 +1,6 @@
 """The ranks of this launch, and ending all of them when one fails."""
 
+import atexit
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -35,6 +36,18 @@ def world() -> Team:
     if launched_rank():
         time.sleep(_PATIENCE)  # the launcher kills the rest when one exits, so let rank 0 speak first
     raise InputError(f"The launcher started {launched_size()} processes, but {cause}")
+
+
+def when_all_have_ended(team: Team, action: Callable[[], None]) -> None:
+    """Collective. Rank 0 runs `action` at exit, once every rank's program is over."""
+
+    def wait_and_act() -> None:
+        if team.size > 1 and not sys.modules["mpi4py.MPI"].Is_finalized():
+            team.barrier()
+        if team.rank == 0:
+            action()
+
+    atexit.register(wait_and_act)
 
 
 @contextmanager
