@@ -137,14 +137,24 @@ def test_a_launcher_that_starts_separate_worlds_is_refused(tmp_path):
     assert not (tmp_path / "run").exists()
 
 
-COUNT_THREADS = """
-import numpy, mpiscar, threadpoolctl
-mpiscar.solve(mpiscar.model("pxp", n=8))
+USERS_SCRIPT = """
+import os, time, numpy, mpiscar, threadpoolctl
+run = mpiscar.solve(mpiscar.model("pxp", n=8))
+time.sleep(2 * int(os.environ["OMPI_COMM_WORLD_RANK"]))
+assert len(run.table()) == 21
 assert {pool["num_threads"] for pool in threadpoolctl.threadpool_info()} == {1}
 """
 
 
-def test_a_script_that_loads_numpy_first_still_gets_one_thread_a_rank():
+def test_in_a_script_each_rank_has_one_thread_and_can_read_after_rank_0_has_ended():
     environment = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
     unbound = [*launcher(2), "--bind-to", "none"]
-    subprocess.run([*unbound, sys.executable, "-c", COUNT_THREADS], env=environment, check=True, timeout=100)
+    subprocess.run([*unbound, sys.executable, "-c", USERS_SCRIPT], env=environment, check=True, timeout=100)
+
+
+def test_a_folder_that_the_ranks_do_not_share_is_refused(tmp_path):
+    (tmp_path / "elsewhere").mkdir()
+    program = command("diagonalize", write_job(tmp_path, model={"name": "pxp", "n": 6}), "--out", "run")
+    both = [*launcher(1), *program, ":", "-n", "1", "--wdir", tmp_path / "elsewhere", *program]
+    done = subprocess.run(both, cwd=tmp_path, capture_output=True, text=True, timeout=100)
+    assert (done.returncode, done.stderr.count("Some ranks cannot see")) == (2, 1)

@@ -44,6 +44,8 @@ def open_for_writing(job: Job, folder: Path, team: Team, *, need_vectors: bool =
                 folder.mkdir(parents=True, exist_ok=True)
                 stack.enter_context(exclusive_lock(folder / LOCK_NAME))
                 stack.callback(_claim(job, folder, need_vectors).clear_drafts)
+        if not all(team.gather((folder / STORE_NAME).exists())):
+            raise InputError(f"Some ranks cannot see {folder}. Choose a folder that all nodes share, with --out.")
         _repair(StoreWriter(folder), team)
         store = StoreWriter(folder)
         team.barrier()
