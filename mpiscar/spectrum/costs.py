@@ -1,4 +1,4 @@
-"""Rough time and memory of each method. The rates are those of one core; docs/benchmarks.md has the method."""
+"""Rough time and memory of each method. The rates are those of one core; docs/solver.md says how well they predict."""
 
 from dataclasses import dataclass
 
@@ -13,7 +13,7 @@ PROCESS_BYTES = 210e6  # Python, numba, Zarr and MPI before any data
 _DENSE_SECONDS = 1.1e-10  # per dimension^3
 _FACTOR_SECONDS = 4.2e-11  # per flop
 _SOLVE_SECONDS = 2.8e-10  # per entry of the factor and vector
-_PRODUCT_SECONDS = 1.0e-10  # per non-zero and vector
+_PRODUCT_SECONDS = 1.5e-10  # per non-zero and vector
 _BASIS_SECONDS = 2.0e-10  # per row and vectors^2
 _START_SECONDS = 0.4  # loading PETSc, and ordering
 
@@ -73,7 +73,7 @@ def filter_cost(size: BlockSize, low: float, high: float, levels: int, extent: E
     low, high, levels = widened(low, high, levels)
     share = 0.55 if size.chiral and uses_sublattices(low, high, extent) else 1.0
     vectors = min(3.2 * levels + 180, size.dimension)
-    beyond_cache = 1.0 if size.dimension < 100_000 else 1.5
+    beyond_cache = 1.0 if size.dimension < 100_000 else 1.7
     products = vectors * filter_degree(low, high, extent) * (share * size.nonzeros * beyond_cache + 5000)
     seconds = products * _PRODUCT_SECONDS + vectors**2 * share * size.dimension * _BASIS_SECONDS
     shared = 8 * (share * vectors + 3.5 * levels + 60) * size.dimension + 36 * size.nonzeros

@@ -50,10 +50,10 @@ REACH = {
         'target = 1.3\ncount = 100\nmethod = "filter"\nmemory = "4GB"',
         TWO_RANKS,
     ),
-    # One process with two threads, since a factor shared by two ranks would not fit in 24 GiB.
+    # One process with two threads and nearly all of 24 GiB, since a factor shared by two ranks would not fit.
     "xorX n = 32, n_dw = 3; 200 levels at the scar": (
         'name = "xorx"\nn = 32\nn_dw = 3',
-        'target = "scars"\ncount = 200',
+        'target = "scars"\ncount = 200\nmemory = "25GB"',
         [],
     ),
 }
@@ -98,29 +98,26 @@ def check(levels, expected):
 
 
 def targets():
-    print_header(
-        "case", "levels", "stock s", "method", "s", "ratio", "no symmetry, s", "ratio", "stock MB", "MB", "planned MB"
-    )
+    """Seconds, and in brackets stock's over ours. The last setting uses the same matrix and factor as stock."""
+    settings = {
+        "default": "",
+        "no symmetry": 'symmetries = "none"',
+        "no symmetry, shift-invert": 'symmetries = "none"\nmethod = "shift-invert"',
+    }
+    print_header("case", "levels", "stock", *settings, "default method", "stock MB", "MB", "planned MB")
     ratios = []
     for name, (model, target, count) in TARGETS.items():
         spectrum = f"target = {target}\ncount = {count}"
         stock, expected = baseline("stock_slepc.py", model, spectrum)
-        tuned, levels, method = ours(model, spectrum)
-        plain, plain_levels, plain_method = ours(model, spectrum + '\nsymmetries = "none"')
-        check(levels, expected)
-        check(plain_levels, expected)
-        ratios.append((stock.seconds / tuned.seconds, stock.seconds / plain.seconds))
-        timings = (
-            stock.seconds,
-            method,
-            tuned.seconds,
-            ratios[-1][0],
-            f"{plain.seconds:.3g} ({plain_method})",
-            ratios[-1][1],
-        )
-        print_row(name, count, *timings, stock.megabytes, tuned.megabytes, planned_megabytes(model, spectrum))
-    means = [statistics.geometric_mean(column) for column in zip(*ratios, strict=True)]
-    print_row("geometric mean", "", "", "", "", means[0], "", means[1], "", "", "")
+        results, levels, methods = zip(*(ours(model, f"{spectrum}\n{keys}") for keys in settings.values()), strict=True)
+        for found in levels:
+            check(found, expected)
+        ratios.append([stock.seconds / result.seconds for result in results])
+        timings = (f"{result.seconds:.1f} ({ratio:.1f}x)" for result, ratio in zip(results, ratios[-1], strict=True))
+        memory = (stock.megabytes, results[0].megabytes, planned_megabytes(model, spectrum))
+        print_row(name, count, stock.seconds, *timings, methods[0], *memory)
+    means = (f"{statistics.geometric_mean(column):.1f}x" for column in zip(*ratios, strict=True))
+    print_row("geometric mean", "", "", *means, "", "", "", "")
 
 
 def windows():
@@ -133,10 +130,13 @@ def windows():
 
 
 def ranks():
-    print_header("case", "1 rank, s", "2 ranks, s", "ratio")
+    """Medians of three rounds. A rank has one thread; a lone process would otherwise take both cores for BLAS."""
+    print_header("case", "1 rank, s", "2 ranks, s", "ratio", "1 process with 2 threads, s")
+    launchers = (["mpirun", "-n", "1", "-x", "OMP_NUM_THREADS=1"], TWO_RANKS, [])
     model, spectrum = 'name = "xorx"\nn = 20\nn_dw = 3', "window = [5.3, 5.9]"
-    one, two = (ours(model, spectrum, ["mpirun", "-n", size])[0].seconds for size in "12")
-    print_row("xorX n = 20, n_dw = 3, [5.3, 5.9]", one, two, one / two)
+    rounds = [[ours(model, spectrum, launcher)[0].seconds for launcher in launchers] for _ in range(3)]
+    one, two, threaded = np.median(rounds, axis=0)
+    print_row("xorX n = 20, n_dw = 3, [5.3, 5.9]", one, two, one / two, threaded)
 
 
 def quspin():
