@@ -43,18 +43,14 @@ REACH = {
     "PXP ring n = 32, k = 0, R = +1; 100 levels at 1.34": (
         'name = "pxp"\nn = 32\nboundary = "periodic"',
         "target = 1.34\ncount = 100\nblocks = [{k = 0, reflection = 1}]",
-        TWO_RANKS,
     ),
     "PXP n = 28; 100 levels at 1.3, within 4 GB": (
         'name = "pxp"\nn = 28',
         'target = 1.3\ncount = 100\nmethod = "filter"\nmemory = "4GB"',
-        TWO_RANKS,
     ),
-    # One process with two threads and nearly all of 24 GiB, since a factor shared by two ranks would not fit.
     "xorX n = 32, n_dw = 3; 200 levels at the scar": (
         'name = "xorx"\nn = 32\nn_dw = 3',
-        'target = "scars"\ncount = 200\nmemory = "25GB"',
-        [],
+        'target = "scars"\ncount = 200',
     ),
 }
 
@@ -154,10 +150,10 @@ def quspin():
 
 
 def reach():
-    print_header("case", "method", "minutes", "MB")
-    for name, (model, spectrum, launcher) in REACH.items():
-        result, _, method = ours(model, spectrum, launcher)
-        print_row(name, method, result.seconds / 60, result.megabytes)
+    print_header("case", "levels", "method", "minutes", "MB")
+    for name, (model, spectrum) in REACH.items():
+        result, levels, method = ours(model, spectrum)
+        print_row(name, len(levels), method, result.seconds / 60, result.megabytes)
 
 
 if __name__ == "__main__":
