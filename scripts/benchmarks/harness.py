@@ -26,7 +26,7 @@ def measure(command, *, timeout=3600, **options):
         process = psutil.Popen(
             list(map(str, command)), stdout=output, stderr=output, stdin=subprocess.DEVNULL, **options
         )
-        while (status := _wait(process)) is None and time.perf_counter() - started < timeout:
+        while (status := _wait(process, started)) is None and time.perf_counter() - started < timeout:
             peak = max(peak, _resident(process))
         seconds = time.perf_counter() - started
         if status is None:
@@ -39,9 +39,10 @@ def measure(command, *, timeout=3600, **options):
     return Measurement(seconds, peak / 1e6, text, finished=status is not None)
 
 
-def _wait(process):
+def _wait(process, started):
+    """Often at first, so that a short command's memory is seen; then seldom, so as to leave it the cores."""
     with suppress(psutil.TimeoutExpired):
-        return process.wait(0.1)
+        return process.wait(0.03 if time.perf_counter() - started < 0.3 else 0.1)
 
 
 def _resident(process):
