@@ -158,3 +158,23 @@ def test_a_folder_that_the_ranks_do_not_share_is_refused(tmp_path):
     both = [*launcher(1), *program, ":", "-n", "1", "--wdir", tmp_path / "elsewhere", *program]
     done = subprocess.run(both, cwd=tmp_path, capture_output=True, text=True, timeout=100)
     assert (done.returncode, done.stderr.count("Some ranks cannot see")) == (2, 1)
+
+
+@pytest.mark.parametrize(
+    ("first", "signals"),
+    [("", "SIGPIPE SIGHUP"), ("from petsc4py import PETSc", "SIGPIPE")],
+    ids=["started by us", "started by the script"],
+)
+def test_petsc_does_not_make_a_closed_socket_or_a_logout_fatal(tmp_path, first, signals):
+    script = f"""
+import signal
+{first}
+import mpiscar
+
+mpiscar.solve(mpiscar.model("xorx", n=8), target=0.3, count=4, method="shift-invert")
+for name in {signals.split()}:
+    signal.raise_signal(signal.Signals[name])
+print("alive")
+"""
+    done = subprocess.run(["nohup", sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, done.stdout.split()[-1:]) == (0, ["alive"]), done.stderr

@@ -2,6 +2,8 @@
 
 import logging
 import queue
+import signal
+import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
@@ -203,6 +205,8 @@ def _scheduler_lost() -> MpiscarError:
 def open_workers(team: Team, dask: DaskTable, slurm: SlurmTable, folder: Path) -> Iterator[Workers | None]:
     """Collective. Rank 0 gets the workers; the other ranks serve it, and get None once it is done."""
     seat = Seat.of(team)
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGPIPE, signal.SIG_IGN)  # Dask needs it, and a script that starts PETSc itself undoes it
     with ExitStack() as stack:
         if team.rank == 0:
             stack.callback(_call_ranks, team, None)

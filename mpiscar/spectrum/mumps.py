@@ -1,7 +1,6 @@
 """MUMPS's LDL^T of H - shift, held by SLEPc's spectral transform: solves, inertia and estimates."""
 
 import math
-import sys
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
@@ -41,11 +40,11 @@ def slepc() -> tuple[Any, Any]:
     from mpi4py import MPI  # isort: skip
     import slepc4py
 
-    slepc4py.init(sys.argv[:1], comm=MPI.COMM_SELF)
+    # PETSc's handlers make a closed socket or a logout fatal, and so does removing them afterwards.
+    slepc4py.init(["mpiscar", "-no_signal_handler"], comm=MPI.COMM_SELF)
     from petsc4py import PETSc
     from slepc4py import SLEPc
 
-    PETSc.Sys.popSignalHandler()  # it would treat a closed pipe or a stop request as a crash
     if PETSc.ScalarType is not np.float64:
         raise InputError("This PETSc is not built for real double precision. Use the one from scripts/with-env.")
     return PETSc, SLEPc
