@@ -13,5 +13,5 @@ matrix, target = sparse.csr_matrix(job.model.matrix()), job.spectrum.target
 shifted = (matrix - target * sparse.identity(matrix.shape[0])).tocsc()
 factor = splu(shifted, permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0.001, options={"SymmetricMode": True})
 inverse = LinearOperator(matrix.shape, factor.solve, dtype=float)
-operator = hamiltonian([matrix], [], dtype=float)
+operator = hamiltonian([matrix], [], dtype=matrix.dtype.type)
 print("levels", *sorted(operator.eigsh(k=job.spectrum.count, sigma=target, OPinv=inverse, tol=1e-10)[0]))
