@@ -94,7 +94,7 @@ def check(levels, expected):
 
 
 def targets():
-    """Seconds, and in brackets stock's over ours. The last setting uses the same matrix and factor as stock."""
+    """Seconds, and in brackets stock's over ours. The last setting factorises the same matrix as stock."""
     settings = {
         "default": "",
         "no symmetry": 'symmetries = "none"',
