@@ -14,9 +14,9 @@ from mpiscar.version import __version__
 
 if TYPE_CHECKING:
     from mpiscar.api import model, open_run, run, solve
-    from mpiscar.job.job import Job
     from mpiscar.results.run import Run
     from mpiscar.results.sweep import Sweep
+    from mpiscar.workflow.job import Job
 
 __all__ = [
     "InputError", "Job", "MpiscarError", "Run", "Stopped", "StoreError", "Sweep", "__version__",
@@ -27,4 +27,4 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'mpiscar' has no attribute {name!r}")
-    return getattr(import_module("mpiscar.job.job" if name == "Job" else "mpiscar.api"), name)
+    return getattr(import_module("mpiscar.workflow.job" if name == "Job" else "mpiscar.api"), name)

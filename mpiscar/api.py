@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Any
 from mpiscar.errors import InputError
 from mpiscar.results.run import Run
 from mpiscar.results.sweep import Sweep
-from mpiscar.store.sweep import is_sweep
+from mpiscar.store.manifest import is_sweep
 
 if TYPE_CHECKING:
-    from mpiscar.job.job import Job
-    from mpiscar.job.model import ModelTable
+    from mpiscar.models.table import ModelTable
+    from mpiscar.workflow.job import Job
 
 
 def open_run(folder: str | Path) -> Run | Sweep:
@@ -27,7 +27,7 @@ def open_run(folder: str | Path) -> Run | Sweep:
 
 def model(name: str, **keys: Any) -> "ModelTable":
     """A model from the keys of a job's `[model]` table. `lambda` is spelled `lambda_`."""
-    from mpiscar.job.model import model_table
+    from mpiscar.models.table import model_table
 
     return model_table({"name": name, **keys}, source="model")
 
@@ -40,10 +40,10 @@ def run(
     A job file's folder defaults to runs/ and its name. For a job built in Python it is a temporary one, which
     goes when the result does.
     """
-    from mpiscar.cluster.mpi import failing_together, when_all_have_ended, world
-    from mpiscar.job.job import Job, default_folder
-    from mpiscar.job.table import validated
-    from mpiscar.pipeline import STAGES, run_job
+    from mpiscar.parallel.mpi.world import failing_together, when_all_have_ended, world
+    from mpiscar.settings import validated
+    from mpiscar.workflow.job import Job, default_folder
+    from mpiscar.workflow.pipeline import STAGES, run_job
 
     if until not in STAGES:
         raise InputError(f"There is no stage {until!r}. Choose from {', '.join(STAGES)}.")
@@ -52,15 +52,15 @@ def run(
         job = Job.load(job)
     elif not isinstance(job, Job):
         job = validated(Job, job, source="job")
-    team = world()
-    folder = Path(out or team.share(tempfile.mkdtemp(prefix="mpiscar-") if team.rank == 0 else ""))
+    comm = world()
+    folder = Path(out or comm.bcast(tempfile.mkdtemp(prefix="mpiscar-") if comm.rank == 0 else ""))
     remove = partial(shutil.rmtree, folder, ignore_errors=True)
     if not out:
-        when_all_have_ended(team, remove)
-    with failing_together(team, _print_traceback) if team.size > 1 else nullcontext():
-        run_job(job, folder, until, team)
+        when_all_have_ended(comm, remove)
+    with failing_together(comm, _print_traceback) if comm.size > 1 else nullcontext():
+        run_job(job, folder, until, comm)
     result = open_run(folder)
-    if not out and team.size == 1:  # among several ranks, another may still be reading
+    if not out and comm.size == 1:  # among several ranks, another may still be reading
         weakref.finalize(result, remove)
     return result
 

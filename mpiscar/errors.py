@@ -1,5 +1,7 @@
 """Failures that the user is told about in one message, each with its exit status."""
 
+from difflib import get_close_matches
+
 
 class MpiscarError(Exception):
     """Something failed. The message names the cause and the remedy."""
@@ -21,3 +23,9 @@ class Stopped(MpiscarError):
     """The run was asked to stop, and has saved its work."""
 
     exit_status = 75
+
+
+def suggestion(word: str, known: list[str]) -> str:
+    close = get_close_matches(word.lower(), [key.lower() for key in known], n=1)
+    spelled = {key.lower(): key for key in known}
+    return f"Did you mean '{spelled[close[0]]}'?" if close else f"Choose from {', '.join(known)}."

@@ -13,11 +13,11 @@ import pandas as pd
 from matplotlib import style as matplotlib_style
 
 import mpiscar
-from mpiscar.chains.effective_xorx import BOUND_STATES
+from mpiscar.models.effective_xorx import BOUND_STATES
 from mpiscar.report import style, summary
-from mpiscar.report.sweep import trends
 from mpiscar.report.towers import broadening
-from mpiscar.spectrum.towers import NO_OVERLAP
+from mpiscar.report.trends import trends
+from mpiscar.scars.towers import NO_OVERLAP
 
 JOBS = Path(__file__).parent.parent / "jobs" / "paper"
 

@@ -39,12 +39,12 @@ def full_hamiltonian(model):
 
 def allowed(sector):
     """The sector's configurations, by filtering strings."""
-    n, kept = sector.chain.n, []
+    n, kept = sector.lattice.n, []
     for configuration in range(2**n):
         bits = f"{configuration:0{n}b}"
-        closed = bits + bits[0] if sector.chain.ring else bits
+        closed = bits + bits[0] if sector.lattice.ring else bits
         if (
-            all(bits[site - 1] == "0" for site in sector.chain.frozen)
+            all(bits[site - 1] == "0" for site in sector.lattice.frozen)
             and not (sector.blockade and "11" in closed)
             and sector.particles in (None, bits.count("1"))
             and sector.walls in (None, closed.count("01") + closed.count("10"))

@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 
 ROOT = Path(__file__).parent.parent
+FAULTS = ROOT / "tests/data/faults"
 EXPECTED_SPECTRA = json.loads((ROOT / "tests/data/spectra.json").read_text())
 
 needs_slepc = pytest.mark.skipif(

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import mpiscar
-from mpiscar.job.job import Job
+from mpiscar.workflow.job import Job
 from tests.support import ROOT, needs_slepc
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -17,7 +17,7 @@ import numpy as np
 from scipy import sparse, special
 from scipy.sparse.csgraph import connected_components
 
-from mpiscar.chains.sector import Sector
+from mpiscar.basis.sector import Sector
 
 Tiles = dict[tuple[int, int], np.ndarray]
 """For each (left class, right class), an array whose last two axes run over their strings."""
@@ -45,7 +45,7 @@ class Bipartition:
 @lru_cache(maxsize=8)
 def bipartition(sector: Sector, cut: int) -> Bipartition:
     """Between sites 1..cut and the rest."""
-    configurations, right_sites = sector.configurations(), sector.chain.n - cut
+    configurations, right_sites = sector.configurations(), sector.lattice.n - cut
     left = np.unique(configurations >> right_sites, return_inverse=True)[1]
     right = np.unique(configurations & (1 << right_sites) - 1, return_inverse=True)[1]
     left_class, right_class = _classes(left, right), _classes(right, left)

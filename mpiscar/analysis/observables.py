@@ -7,13 +7,13 @@ import numpy as np
 from scipy import sparse
 
 from mpiscar.analysis.entanglement import bipartition
-from mpiscar.chains.block import Block
-from mpiscar.chains.effective import subspaces
-from mpiscar.chains.matrix import build_matrix
-from mpiscar.chains.model import Model
-from mpiscar.chains.operator import expand
-from mpiscar.chains.sector import Sector
-from mpiscar.chains.terms import Term
+from mpiscar.basis.block import Block
+from mpiscar.basis.matrix import build_matrix
+from mpiscar.basis.model import Model
+from mpiscar.basis.operator import expand
+from mpiscar.basis.sector import Sector
+from mpiscar.basis.terms import Term
+from mpiscar.models.effective import subspaces
 
 Measure = Callable[[Model, Sector, np.ndarray], dict[str, np.ndarray]]
 
@@ -58,7 +58,7 @@ def extra_columns(
 
 @lru_cache(maxsize=1)
 def _magnetisation(sector: Sector) -> np.ndarray:
-    n = sector.chain.n
+    n = sector.lattice.n
     return 2.0 * np.bitwise_count(sector.configurations() & (1 << n - 1) - 2) - (n - 2)
 
 
@@ -66,4 +66,4 @@ def _magnetisation(sector: Sector) -> np.ndarray:
 def _matrices(sector: Sector, terms: tuple[Term, ...]) -> list[sparse.csr_array]:
     """In the site basis, since an operator need not share the Hamiltonian's symmetries."""
     sites = Block.build(sector)
-    return [build_matrix(expand([term], sector.chain), sites) for term in terms]
+    return [build_matrix(expand([term], sector.lattice), sites) for term in terms]

@@ -6,7 +6,7 @@ import os
 import sys
 from contextlib import redirect_stdout
 
-from mpiscar.cluster.launcher import launched_rank, launched_size, prepare_process
+from mpiscar.parallel.mpi.launcher import launched_rank, launched_size, prepare_process
 
 # These share their work among all ranks. Under mpirun, rank 0 runs any other command alone.
 _COLLECTIVE = {"run", "diagonalize", "analyze", "train", "classify", "report", "plan", "verify"}
@@ -20,13 +20,13 @@ def main() -> None:
         return
     from mpiscar.cli.commands import app
     from mpiscar.cli.failures import report
-    from mpiscar.cluster.stopping import listen_for_stop
+    from mpiscar.parallel.stopping import listen_for_stop
 
     listen_for_stop()
     _log_progress(rank)
     try:
         if collective and launched_size() > 1:
-            from mpiscar.cluster.mpi import failing_together, world
+            from mpiscar.parallel.mpi.world import failing_together, world
 
             with failing_together(world(), report), redirect_stdout(None if rank else sys.stdout):
                 status = app(standalone_mode=False)

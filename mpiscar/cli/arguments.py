@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from mpiscar.job.job import Job
+    from mpiscar.workflow.job import Job
 
 JobFile = Annotated[Path, typer.Argument(metavar="JOB", help="A job file; `mpiscar init` prints one.")]
 RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="The folder that a run wrote.")]
@@ -14,6 +14,6 @@ Out = Annotated[Path | None, typer.Option(metavar="RUN", help="The run's folder.
 
 
 def load(job_file: Path, out: Path | None) -> tuple["Job", Path]:
-    from mpiscar.job.job import Job, default_folder
+    from mpiscar.workflow.job import Job, default_folder
 
     return Job.load(job_file), out or default_folder(job_file)

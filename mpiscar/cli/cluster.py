@@ -15,7 +15,7 @@ app = typer.Typer(rich_markup_mode=None)
 @app.command()
 def status(run: RunFolder) -> None:
     """Show a run's stages, slices, states, time left and SLURM jobs."""
-    from mpiscar.stages.status import describe
+    from mpiscar.workflow.status import describe
 
     print(describe(run))
 
@@ -28,7 +28,7 @@ def submit(
 ) -> None:
     """Submit the stages as dependent SLURM jobs."""
     job, folder = load(job_file, out)
-    from mpiscar.stages import submit
+    from mpiscar.workflow import submit
 
     if dry_run:
         print(submit.preview(job, job_file, folder), end="")
@@ -41,7 +41,7 @@ def submit(
 @app.command()
 def doctor() -> None:
     """Try MPI, SLEPc, MUMPS, Dask, Aer, Aer MPI and SLURM. Exits 1 if one is installed but broken."""
-    from mpiscar.stages.doctor import diagnose
+    from mpiscar.workflow.doctor import diagnose
 
     logging.getLogger("mpiscar").setLevel(logging.WARNING)
     verdicts = []
@@ -59,8 +59,8 @@ def supervise(
     idle_requeues: Annotated[int, typer.Option(min=0, help="How many starts may save nothing and be requeued.")] = 2,
 ) -> None:
     """In a batch script: run a command, pass it SLURM's warning, and requeue the job if it stopped early."""
-    from mpiscar.cluster.supervisor import supervise
-    from mpiscar.stages.progress import last_saved
+    from mpiscar.parallel.slurm.supervisor import supervise
+    from mpiscar.workflow.progress import last_saved
 
     point = int(os.environ["SLURM_ARRAY_TASK_ID"]) if "SLURM_ARRAY_TASK_ID" in os.environ else None
     raise typer.Exit(supervise(command, partial(last_saved, run, point), grace=grace, idle_requeues=idle_requeues))

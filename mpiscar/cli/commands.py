@@ -8,9 +8,10 @@ from typing import Annotated
 
 import typer
 
-from mpiscar.cli import cluster, hardware
+from mpiscar.cli import cluster
 from mpiscar.cli.arguments import JobFile, Out, RunFolder, load
 from mpiscar.errors import InputError
+from mpiscar.hardware import commands as hardware
 from mpiscar.version import __version__
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -37,7 +38,9 @@ def front_door(context: typer.Context, version: Annotated[bool, typer.Option("--
 @app.command()
 def init(model: Annotated[str, typer.Argument(help="xorx, pxp, ssh or custom.")] = "xorx") -> None:
     """Print a commented job file."""
-    templates = {file.name.removesuffix(".toml"): file for file in (resources.files("mpiscar") / "templates").iterdir()}
+    templates = {
+        file.name.removesuffix(".toml"): file for file in (resources.files("mpiscar.models") / "templates").iterdir()
+    }
     if model.lower() not in templates:
         raise InputError(f"There is no model '{model}'. Choose from {', '.join(sorted(templates))}.")
     print(templates[model.lower()].read_text(encoding="utf-8"), end="")
@@ -51,8 +54,8 @@ def plan(
 ) -> None:
     """Show blocks, methods, memory, disk and rough time, before any heavy work."""
     job, folder = load(job_file, out)
-    from mpiscar.cluster.mpi import world
-    from mpiscar.stages.planning import describe, machine_for, make_plan
+    from mpiscar.parallel.mpi.world import world
+    from mpiscar.workflow.planning import describe, machine_for, make_plan
 
     machine = machine_for(job, folder, world())
     machine = replace(machine, ranks=ranks, ranks_per_node=ranks) if ranks else machine
@@ -70,8 +73,8 @@ def _add_stage(name: str) -> None:
         point: Annotated[int | None, typer.Option(min=0, help="Only this point of the job's sweep, from 0.")] = None,
     ) -> None:
         job, folder = load(job_file, out)
-        from mpiscar.cluster.mpi import world
-        from mpiscar.pipeline import run_job
+        from mpiscar.parallel.mpi.world import world
+        from mpiscar.workflow.pipeline import run_job
 
         run_job(job, folder, "report" if name == "run" else name, world(), point=point)
 
@@ -99,9 +102,9 @@ def table(
 @app.command()
 def verify(run: RunFolder) -> None:
     """Check a run's checksums, counts and residuals, read back from disk."""
-    from mpiscar.cluster.mpi import world
-    from mpiscar.stages.verify import verify
-    from mpiscar.store.sweep import Manifest, is_sweep
+    from mpiscar.parallel.mpi.world import world
+    from mpiscar.store.manifest import Manifest, is_sweep
+    from mpiscar.workflow.verify import verify
 
     for folder in [point.folder for point in Manifest.read(run).points] if is_sweep(run) else [run]:
         print(verify(folder, world()))

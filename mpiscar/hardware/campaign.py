@@ -9,8 +9,8 @@ from qiskit import QuantumCircuit
 
 from mpiscar.hardware.amplify import Op, Piece, assemble, draw_paulis, fold, undo, with_pauli_slots
 from mpiscar.hardware.records import Stored
+from mpiscar.hardware.settings import Hardware
 from mpiscar.hardware.states import SCAR
-from mpiscar.job.hardware import Hardware
 
 Sweep = Literal["fold", "circuit_fold", "pauli", "checkpoint", "readout"]
 

@@ -3,14 +3,14 @@
 import logging
 import time
 
-from mpiscar.cluster.stopping import check_stop
 from mpiscar.errors import InputError, MpiscarError, Stopped
 from mpiscar.hardware.campaign import Campaign, Parcel
 from mpiscar.hardware.ledger import Folder
 from mpiscar.hardware.progress import Progress
 from mpiscar.hardware.queue import Queue
 from mpiscar.hardware.service import Service, ServiceError
-from mpiscar.job.hardware import Hardware
+from mpiscar.hardware.settings import Hardware
+from mpiscar.parallel.stopping import check_stop
 
 log = logging.getLogger(__name__)
 

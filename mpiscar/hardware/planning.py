@@ -12,12 +12,12 @@ from qiskit.transpiler import Target
 from mpiscar.errors import InputError
 from mpiscar.hardware.campaign import Campaign, Parcel, Point, Variant
 from mpiscar.hardware.device import best_chain, check_chain, check_instructions, to_native
+from mpiscar.hardware.settings import Hardware
 from mpiscar.hardware.states import campaign_states, one_excitation_configurations, preparation
-from mpiscar.job.hardware import Hardware
-from mpiscar.qcnn.examples import Examples
-from mpiscar.qcnn.native import scores
+from mpiscar.qcnn.engines.native import scores
 from mpiscar.qcnn.shallow import shallow_network
-from mpiscar.qcnn.training import Schedule, train
+from mpiscar.qcnn.training.examples import Examples
+from mpiscar.qcnn.training.trainer import Schedule, train
 
 log = logging.getLogger(__name__)
 

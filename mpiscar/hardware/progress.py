@@ -7,7 +7,7 @@ from typing import Literal
 
 from mpiscar.hardware.campaign import Campaign, Parcel
 from mpiscar.hardware.ledger import FAILED_STATES, Folder, Ledger, Submission
-from mpiscar.job.hardware import Hardware
+from mpiscar.hardware.settings import Hardware
 
 Stage = Literal["collected", "submitted", "unconfirmed", "failed", "scheduled", "ready"]
 CAP_MARGIN = 1.5  # a job's time limit over its estimate

@@ -16,12 +16,12 @@ from http import HTTPStatus
 
 from qiskit_ibm_runtime import Batch
 
-from mpiscar.cluster.stopping import check_stop
 from mpiscar.hardware.campaign import Parcel
 from mpiscar.hardware.device import check_instructions
 from mpiscar.hardware.ledger import FAILED_STATES, Counts, Job, Submission
 from mpiscar.hardware.progress import Progress
 from mpiscar.hardware.service import JobReport, Service, ServiceError
+from mpiscar.parallel.stopping import check_stop
 
 log = logging.getLogger(__name__)
 

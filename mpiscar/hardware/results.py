@@ -12,9 +12,9 @@ from mpiscar.hardware.amplify import two_qubit_gates
 from mpiscar.hardware.campaign import Campaign, Point, Sweep, Variant
 from mpiscar.hardware.fits import KEPT_BY_EXPONENTIAL, exponential_fit, jackknife, linear_fit, power_fit, unsaturated
 from mpiscar.hardware.ledger import Counts, Folder
+from mpiscar.hardware.settings import Hardware
 from mpiscar.hardware.states import SCAR
 from mpiscar.hardware.summary import Outcome, Results, Row
-from mpiscar.job.hardware import Hardware
 
 Histogram = Mapping[str, int]
 Group = dict[Point, Histogram]

@@ -16,7 +16,7 @@ from qiskit_ibm_runtime.executor_sampler import Sampler
 
 from mpiscar.errors import InputError, MpiscarError
 from mpiscar.hardware.amplify import REGISTER
-from mpiscar.job.hardware import Hardware
+from mpiscar.hardware.settings import Hardware
 
 T = TypeVar("T")
 PAGE = 100

@@ -9,14 +9,14 @@ from qiskit_ibm_runtime.executor_sampler.prepare import prepare
 from qiskit_ibm_runtime.fake_provider.executor.broadcast_sample import broadcast_sample
 from qiskit_ibm_runtime.options_models import SamplerOptions
 
-from mpiscar.cluster.stopping import check_stop
 from mpiscar.errors import InputError
 from mpiscar.hardware.amplify import REGISTER
 from mpiscar.hardware.campaign import Campaign, Parcel, Point, Variant
 from mpiscar.hardware.density import outcome_probabilities
 from mpiscar.hardware.ledger import Counts, Folder
 from mpiscar.hardware.noise import ChainNoise
-from mpiscar.job.table import suggestion
+from mpiscar.parallel.stopping import check_stop
+from mpiscar.settings import suggestion
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ from mpiscar.qcnn.network import Network
 
 
 @dataclass(frozen=True, eq=False)
-class Chain:
+class SiteBasis:
     """The basis that a batch of states is written in. Site 1 is the top bit of a configuration."""
 
     n: int

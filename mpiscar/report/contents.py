@@ -3,10 +3,11 @@
 import pandas as pd
 
 from mpiscar.analysis.matching import NEIGHBOURS
-from mpiscar.report import general, towers, xorx
+from mpiscar.models import xorx_figures as xorx
+from mpiscar.report import general, towers
 from mpiscar.report.findings import Findings
 from mpiscar.report.page import Listing, Picture, Section
-from mpiscar.report.style import Plate
+from mpiscar.report.style import CaptionedFigure
 
 TOP = 15
 
@@ -48,7 +49,7 @@ def sections(findings: Findings) -> list[Section]:
     ]
 
 
-def _drawn(name: str, plate: Plate | None) -> list[Section]:
+def _drawn(name: str, plate: CaptionedFigure | None) -> list[Section]:
     return [Picture.of(name, plate)] if plate else []
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 from mpiscar.analysis.level_statistics import EDGE, at_edge, spacing_ratios
 from mpiscar.analysis.matching import matched_medians
 from mpiscar.errors import InputError
-from mpiscar.job.model import ModelTable
+from mpiscar.models.table import ModelTable
 from mpiscar.store.table import StoredStates
 
 
@@ -59,7 +59,7 @@ class Findings:
         matched = matched_medians(energies, values, groups, special, ~special)
         deficit = matched_medians(energies, values[:, 0], groups, everything, everything) - values[:, 0]
         for label, plan in self.stored.store.plans.items():
-            deficit[(states["sector"] == label).to_numpy() & at_edge(energies, plan.extent)] = np.nan
+            deficit[(states["sector"] == label).to_numpy() & at_edge(energies, plan.bounds)] = np.nan
         states = states.assign(
             matched_entropy=matched[:, 0], matched_participation_ratio=matched[:, 1], entropy_deficit=deficit
         )
@@ -88,7 +88,7 @@ class Findings:
             parts = runs.setdefault((key.sector, key.block), [])
             parts += [np.full(int(slices[key.index - 1][1] != slices[key.index][0]), np.nan), levels[start:stop]]
         return {
-            block: spacing_ratios(_between_breaks(np.concatenate(parts)), plans[block[0]].extent, edge=edge)
+            block: spacing_ratios(_between_breaks(np.concatenate(parts)), plans[block[0]].bounds, edge=edge)
             for block, parts in runs.items()
         }
 

@@ -3,11 +3,11 @@
 import numpy as np
 
 from mpiscar.analysis import level_statistics as levels
-from mpiscar.analysis.dynamics import fidelity, quench
 from mpiscar.analysis.matching import distinct_partners
+from mpiscar.dynamics.fidelity import fidelity, quench
 from mpiscar.report import style
 from mpiscar.report.findings import Findings
-from mpiscar.report.style import Plate
+from mpiscar.report.style import CaptionedFigure
 
 QUICK_DIMENSION = 400_000
 """The report builds a sector's matrix only up to this size, which takes a few seconds."""
@@ -27,13 +27,13 @@ _REVIVAL_LOOKS = {
 Curves = dict[str, tuple[np.ndarray, np.ndarray]]
 
 
-def entropy_and_participation(findings: Findings) -> Plate:
+def entropy_and_participation(findings: Findings) -> CaptionedFigure:
     figure, _, titles = style.by_sector(findings.states, findings.model, ["entropy", "participation_ratio"])
     caption = "Scar-like states lie below the band of thermal entropies, and above that of participation ratios."
-    return Plate("Entropy and participation ratio", caption, style.finish(figure, titles))
+    return CaptionedFigure("Entropy and participation ratio", caption, style.finish(figure, titles))
 
 
-def scores(findings: Findings) -> Plate | None:
+def scores(findings: Findings) -> CaptionedFigure | None:
     if not findings.network:
         return None
     figure, grid = style.panels(1, 2, sharey=True)
@@ -44,10 +44,10 @@ def scores(findings: Findings) -> Plate | None:
         "The output q of each state, in all sectors. In (b), which leaves out the spectrum's edges, the network "
         "picks what is at the top and the entropy ranking what is on the right."
     )
-    return Plate("What the network adds", caption, style.finish(figure))
+    return CaptionedFigure("What the network adds", caption, style.finish(figure))
 
 
-def revivals(findings: Findings) -> Plate | None:
+def revivals(findings: Findings) -> CaptionedFigure | None:
     drawn = {
         "superpositions of eigenstates": _superpositions(findings),
         "quench, by Krylov evolution": _quench(findings),
@@ -66,7 +66,7 @@ def revivals(findings: Findings) -> Plate | None:
         "control replaces each marked state by an unmarked one of nearly the same energy."
     )
     controlled = any(_CONTROL in curves for curves in drawn.values())
-    return Plate("Revivals", caption * controlled, style.finish(figure, list(drawn)))
+    return CaptionedFigure("Revivals", caption * controlled, style.finish(figure, list(drawn)))
 
 
 def _superpositions(findings: Findings) -> Curves:
@@ -87,7 +87,7 @@ def _quench(findings: Findings) -> Curves:
     model = findings.model.build()
     for sector in model.sectors:
         if model.reference is not None and model.reference in sector and sector.dimension <= QUICK_DIMENSION:
-            times = np.linspace(0, 25 * model.n / findings.stored.store.plans[sector.label].extent.width, _TIMES)
+            times = np.linspace(0, 25 * model.n / findings.stored.store.plans[sector.label].bounds.width, _TIMES)
             return {"reference state": (times, quench(model, model.reference, times))}
     return {}
 
@@ -99,7 +99,7 @@ def _revival_period(energies: np.ndarray, scars: np.ndarray) -> float:
     return float(2 * np.pi / (np.median(gaps) if len(gaps) else energies.std()))
 
 
-def level_spacings(findings: Findings) -> Plate | None:
+def level_spacings(findings: Findings) -> CaptionedFigure | None:
     ratios = np.concatenate(list(findings.spacing_ratios().values()))
     if len(ratios) < _FEWEST_RATIOS:
         return None
@@ -114,13 +114,15 @@ def level_spacings(findings: Findings) -> Plate | None:
         f"{len(ratios):,} ratios, taken within each symmetry block, without zero modes or the spectrum's edges. "
         "Scars are exceptions only in a chain that is otherwise chaotic, as GOE statistics indicate."
     )
-    return Plate("Level statistics", caption, style.finish(figure))
+    return CaptionedFigure("Level statistics", caption, style.finish(figure))
 
 
-def extra_columns(findings: Findings) -> Plate | None:
+def extra_columns(findings: Findings) -> CaptionedFigure | None:
     settings = findings.stored.store.job["analysis"]
     columns = [*settings["operators"], *(f"entropy_{cut}" for cut in dict.fromkeys(settings["cuts"]))][:_MAX_EXTRAS]
     if not columns:
         return None
     figure, _, titles = style.by_sector(findings.states, findings.model, columns)
-    return Plate("Observables", "The columns that the job's [analysis] table adds.", style.finish(figure, titles))
+    return CaptionedFigure(
+        "Observables", "The columns that the job's [analysis] table adds.", style.finish(figure, titles)
+    )

@@ -10,7 +10,7 @@ from typing import Any
 import jinja2
 import pandas as pd
 
-from mpiscar.report.style import Plate
+from mpiscar.report.style import CaptionedFigure
 from mpiscar.version import __version__
 
 
@@ -48,7 +48,7 @@ class Picture:
     pdf: bytes
 
     @classmethod
-    def of(cls, name: str, plate: Plate) -> "Picture":
+    def of(cls, name: str, plate: CaptionedFigure) -> "Picture":
         png, pdf = io.BytesIO(), io.BytesIO()
         plate.figure.savefig(png, format="png")
         plate.figure.set_layout_engine("none")  # the layout is found; finding it again would double the time

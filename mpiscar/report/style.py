@@ -10,7 +10,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from mpiscar.job.model import ModelTable
+from mpiscar.models.table import ModelTable
 
 BLUE, RED, GREEN, PURPLE, ORANGE, SKY = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"
 GREY = "#999999"
@@ -44,7 +44,7 @@ _CROWDED = 12_000  # square points of ink
 
 
 @dataclass(frozen=True)
-class Plate:
+class CaptionedFigure:
     """A figure, with the heading and caption that the page gives it."""
 
     heading: str

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from mpiscar.job.model import ModelTable
+from mpiscar.models.table import ModelTable
 from mpiscar.report.findings import Findings
 
 _NAMES = {"xorx": "xorX", "pxp": "PXP", "ssh": "SSH", "custom": "Custom"}

@@ -3,12 +3,12 @@
 import numpy as np
 
 from mpiscar.analysis.densities import difference_density, energy_density
-from mpiscar.chains.effective_pxp import quasimodes
+from mpiscar.models.effective_pxp import quasimodes
 from mpiscar.report import style
 from mpiscar.report.findings import Findings
 from mpiscar.report.general import QUICK_DIMENSION
-from mpiscar.report.style import Plate
-from mpiscar.spectrum.towers import NO_OVERLAP
+from mpiscar.report.style import CaptionedFigure
+from mpiscar.scars.towers import NO_OVERLAP
 
 
 def broadening(findings: Findings) -> float:
@@ -19,7 +19,7 @@ def broadening(findings: Findings) -> float:
     return own or preset or 0.01 * np.ptp(findings.table["energy"]) or 1.0
 
 
-def towers(findings: Findings) -> Plate | None:
+def towers(findings: Findings) -> CaptionedFigure | None:
     model, states, width = findings.model, findings.states, broadening(findings)
     overlapping = states[states["reference_overlap"] > NO_OVERLAP]
     if not len(overlapping):
@@ -49,4 +49,4 @@ def towers(findings: Findings) -> Plate | None:
         panels[-1].set(xlabel=style.label("difference", model), ylabel="pairs per unit energy")
     caption = f"States whose overlap with {model.build().reference:0{model.n}b} is not zero."
     caption += f" Densities are broadened by a Gaussian of standard deviation {width:.3g}." * bool(densities)
-    return Plate("Towers", caption, style.finish(figure))
+    return CaptionedFigure("Towers", caption, style.finish(figure))

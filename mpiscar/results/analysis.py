@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mpiscar.errors import InputError
-from mpiscar.job.table import suggestion, validated
+from mpiscar.errors import InputError, suggestion
+from mpiscar.settings import validated
 from mpiscar.store.store import Store
 from mpiscar.store.table import StoredStates
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
-    from mpiscar.job.model import ModelTable
+    from mpiscar.models.table import ModelTable
     from mpiscar.report.findings import Findings
 
 
@@ -26,7 +26,7 @@ class RunAnalysis:
 
     @cached_property
     def model(self) -> "ModelTable":
-        from mpiscar.job.model import model_table
+        from mpiscar.models.table import model_table
 
         return model_table(self.store.job["model"], source=str(self.store.folder))
 
@@ -61,13 +61,13 @@ class RunAnalysis:
 
     def fidelity(self, times: ArrayLike, rows: Any = None) -> np.ndarray:
         """F(t) of the equal superposition of these eigenstates."""
-        from mpiscar.analysis.dynamics import fidelity
+        from mpiscar.dynamics.fidelity import fidelity
 
         return fidelity(self._energies(rows), _times(times))
 
     def quench(self, times: ArrayLike, state: str | None = None) -> np.ndarray:
         """F(t) of a product state such as "10", by default the reference state, by Krylov evolution."""
-        from mpiscar.analysis.dynamics import quench
+        from mpiscar.dynamics.fidelity import quench
 
         model = self.model.build()
         configuration = model.reference if state is None else self.model.configuration(state, "The state")
@@ -124,12 +124,12 @@ class RunAnalysis:
 
     def _measure(self, settings: dict[str, Any], rows: Any, client: Any) -> np.ndarray:
         from mpiscar.analysis.observables import extra_columns
-        from mpiscar.job.analysis import AnalysisTable
+        from mpiscar.analysis.settings import AnalysisTable
         from mpiscar.results.states import measure_states
 
-        table, chain = validated(AnalysisTable, settings, source="analysis"), self.model.build().chain
-        table.check(chain)
-        measure = partial(extra_columns, table.cuts, table.terms(chain))
+        table, lattice = validated(AnalysisTable, settings, source="analysis"), self.model.build().lattice
+        table.check(lattice)
+        measure = partial(extra_columns, table.cuts, table.terms(lattice))
         return measure_states(self.stored, self._states(rows), measure, client)
 
 

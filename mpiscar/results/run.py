@@ -13,7 +13,7 @@ from mpiscar.store.store import Store
 if TYPE_CHECKING:
     import pandas as pd
 
-    from mpiscar.chains.block import Block
+    from mpiscar.basis.block import Block
     from mpiscar.qcnn.network import Network
 
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from mpiscar.analysis.observables import Measure, measure_block
-from mpiscar.chains.block import Block
-from mpiscar.chains.model import Model
-from mpiscar.job.model import model_table
+from mpiscar.basis.block import Block
+from mpiscar.basis.model import Model
+from mpiscar.models.table import model_table
 from mpiscar.store.records import Batch, SliceKey
 from mpiscar.store.store import Store
 from mpiscar.store.table import StoredStates

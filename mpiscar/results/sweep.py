@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from mpiscar.errors import MpiscarError
 from mpiscar.results.run import Run
+from mpiscar.store.manifest import Manifest
 from mpiscar.store.store import STORE_NAME
-from mpiscar.store.sweep import Manifest
 
 if TYPE_CHECKING:
     import pandas as pd

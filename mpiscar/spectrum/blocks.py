@@ -3,13 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from mpiscar.chains.block import Block
-from mpiscar.chains.matrix import build_matrix
-from mpiscar.chains.model import Model
-from mpiscar.chains.sector import Sector
-from mpiscar.chains.symmetry import Symmetry, chiral_partner, chiral_sites, find_symmetries
+from mpiscar.basis.block import Block
+from mpiscar.basis.matrix import build_matrix
+from mpiscar.basis.model import Model
+from mpiscar.basis.sector import Sector
+from mpiscar.basis.symmetry import Symmetry, chiral_partner, chiral_sites, find_symmetries
+from mpiscar.communicator import SERIAL, Communicator
 from mpiscar.spectrum.problem import Problem
-from mpiscar.team import ALONE, Team
 
 
 def block_labels(
@@ -32,9 +32,9 @@ def mirror(model: Model, sector: Sector, symmetry: Symmetry) -> Symmetry | None:
 
 
 def block_problem(
-    model: Model, block: Block, team: Team = ALONE, check_stop: Callable[[], None] = lambda: None
+    model: Model, block: Block, comm: Communicator = SERIAL, check_stop: Callable[[], None] = lambda: None
 ) -> Problem:
-    rows, signs = team.rows(block.dimension), None
+    rows, signs = comm.rows(block.dimension), None
     if mirror(model, block.sector, block.symmetry) == block.symmetry:
         signs = block.signs(chiral_sites(model) or 0)[rows.start : rows.stop]
-    return Problem(build_matrix(model.operator, block, rows), team, signs, check_stop)
+    return Problem(build_matrix(model.operator, block, rows), comm, signs, check_stop)

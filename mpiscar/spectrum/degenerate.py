@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mpiscar.chains.block import Block
-from mpiscar.chains.model import Model
+from mpiscar.basis.block import Block
+from mpiscar.basis.model import Model
 from mpiscar.errors import MpiscarError
-from mpiscar.spectrum.levels import RESIDUAL_LIMIT, Extent, level_numbers
+from mpiscar.spectrum.levels import RESIDUAL_LIMIT, SpectralBounds, level_numbers
 from mpiscar.spectrum.problem import Eigenpairs, Problem
 
 _NEGLIGIBLE = 1e-6  # a projection shorter than this is mostly the solver's error
@@ -40,28 +40,28 @@ def independent(columns: np.ndarray) -> np.ndarray:
 
 
 def fix_basis(
-    problem: Problem, pairs: Eigenpairs, anchors: Anchors, extent: Extent
+    problem: Problem, pairs: Eigenpairs, anchors: Anchors, bounds: SpectralBounds
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """Final vectors, and what is known of each.
 
     In each level the scars' projections come first, then that of the reference state. The rest are arbitrary,
     unless only one is left. Each sign is set against one fixed vector.
     """
-    team, energies, vectors = problem.team, pairs.energies, np.array(pairs.vectors, order="F")
-    limit = RESIDUAL_LIMIT * extent.radius
-    numbers = level_numbers(energies, extent.tolerance)
+    comm, energies, vectors = problem.comm, pairs.energies, np.array(pairs.vectors, order="F")
+    limit = RESIDUAL_LIMIT * bounds.radius
+    numbers = level_numbers(energies, bounds.tolerance)
     degeneracy = np.bincount(numbers)[numbers]
     fixed = degeneracy == 1
     for number in np.unique(numbers[~fixed]):
         level = slice(*np.searchsorted(numbers, [number, number + 1]))
-        anchored = independent(team.inner(vectors[:, level], np.hstack([anchors.scars, anchors.reference])))
+        anchored = independent(comm.inner(vectors[:, level], np.hstack([anchors.scars, anchors.reference])))
         if count := anchored.shape[1]:
-            rotated = vectors[:, level] @ team.share(np.linalg.qr(anchored, mode="complete").Q)
+            rotated = vectors[:, level] @ comm.bcast(np.linalg.qr(anchored, mode="complete").Q)
             # A long run of nearly equal energies can span more than the limit. It then stays as it came.
             if np.all(problem.residuals(Eigenpairs(energies[level], rotated)) <= limit):
                 vectors[:, level] = rotated
                 fixed[level][: count + (count + 1 == len(anchored))] = True
-    vectors *= np.where(team.inner(problem.random(1, seed=0), vectors) < 0, -1.0, 1.0)
+    vectors *= np.where(comm.inner(problem.random(1, seed=0), vectors) < 0, -1.0, 1.0)
 
     residuals = problem.residuals(Eigenpairs(energies, vectors))
     if not np.all(residuals <= limit):
@@ -74,6 +74,6 @@ def fix_basis(
         "residual": residuals,
         "degeneracy": degeneracy,
         "basis_fixed": fixed,
-        "exact_scar_weight": (team.inner(anchors.scars, vectors) ** 2).sum(axis=0),
-        "reference_weight": (team.inner(anchors.reference, vectors) ** 2).sum(axis=0),
+        "exact_scar_weight": (comm.inner(anchors.scars, vectors) ** 2).sum(axis=0),
+        "reference_weight": (comm.inner(anchors.reference, vectors) ** 2).sum(axis=0),
     }

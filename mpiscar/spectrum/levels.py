@@ -1,4 +1,4 @@
-"""Energies alone: a sector's extent, which energies are one level, and which a job asked for."""
+"""Energies alone: a sector's bounds, which energies are one level, and which a job asked for."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ RESIDUAL_LIMIT = 1e-10
 
 
 @dataclass(frozen=True)
-class Extent:
+class SpectralBounds:
     """The lowest and the highest level of a sector, approached from inside, and the tolerances they set."""
 
     lowest: float
@@ -44,10 +44,15 @@ def level_numbers(energies: np.ndarray, tolerance: float) -> np.ndarray:
 
 
 def selected(
-    energies: np.ndarray, extent: Extent, *, window: tuple[float, float] | None, targets: Sequence[float], count: int
+    energies: np.ndarray,
+    bounds: SpectralBounds,
+    *,
+    window: tuple[float, float] | None,
+    targets: Sequence[float],
+    count: int,
 ) -> np.ndarray:
     """Which of a sector's energies are asked for. Edges are included, and no level is cut in two."""
-    tolerance = extent.tolerance
+    tolerance = bounds.tolerance
     if window is not None:
         chosen = (window[0] - tolerance <= energies) & (energies <= window[1] + tolerance)
     else:

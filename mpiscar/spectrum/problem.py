@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from mpiscar.spectrum.product import Product
-from mpiscar.team import ALONE, Team
+from mpiscar.communicator import SERIAL, Communicator
+from mpiscar.spectrum.linalg.product import Product
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +20,7 @@ class Problem:
     """
 
     matrix: sparse.csr_array
-    team: Team = ALONE
+    comm: Communicator = SERIAL
     signs: np.ndarray | None = None
     check_stop: Callable[[], None] = lambda: None
 
@@ -30,11 +30,11 @@ class Problem:
 
     @property
     def rows(self) -> range:
-        return self.team.rows(self.dimension)
+        return self.comm.rows(self.dimension)
 
     @cached_property
     def product(self) -> Product:
-        return Product(self.matrix, self.team)
+        return Product(self.matrix, self.comm)
 
     def random(self, columns: int, seed: int) -> np.ndarray:
         """This rank's rows of random columns that do not depend on the number of ranks."""
@@ -46,7 +46,7 @@ class Problem:
         norms = np.empty(len(energies))
         for first in range(0, len(energies), 64):  # in parts, to keep no second copy of the vectors
             part = slice(first, first + 64)
-            norms[part] = self.team.norms(self.product @ vectors[:, part] - vectors[:, part] * energies[part])
+            norms[part] = self.comm.norms(self.product @ vectors[:, part] - vectors[:, part] * energies[part])
         return norms
 
 

@@ -4,9 +4,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from mpiscar.chains.symmetry import Symmetry
+from mpiscar.basis.symmetry import Symmetry
 from mpiscar.errors import InputError
-from mpiscar.spectrum.levels import Extent
+from mpiscar.spectrum.levels import SpectralBounds
 
 FORMAT_VERSION = 1
 
@@ -50,7 +50,7 @@ class SectorPlan:
     """Every block of the sector is cut at the same `slices`. `blocks` gives each one's dimension."""
 
     sector: int
-    extent: Extent
+    bounds: SpectralBounds
     targets: tuple[float, ...]
     slices: tuple[tuple[float, float], ...]
     blocks: dict[Symmetry, int]
@@ -64,7 +64,7 @@ class SectorPlan:
     def record(self) -> dict[str, Any]:
         blocks = [{"cells": s.cells, **s.labels, "dimension": dimension} for s, dimension in self.blocks.items()]
         fields = {"sector": self.sector, "targets": self.targets, "slices": self.slices, "blocks": blocks}
-        return fields | asdict(self.extent)
+        return fields | asdict(self.bounds)
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> "SectorPlan":
@@ -74,5 +74,9 @@ class SectorPlan:
         }
         slices = tuple((low, high) for low, high in record["slices"])
         return cls(
-            record["sector"], Extent(record["lowest"], record["highest"]), tuple(record["targets"]), slices, blocks
+            record["sector"],
+            SpectralBounds(record["lowest"], record["highest"]),
+            tuple(record["targets"]),
+            slices,
+            blocks,
         )

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mpiscar.chains.sector import Sector
+from mpiscar.basis.sector import Sector
 from mpiscar.errors import InputError, StoreError
 from mpiscar.store import units
 from mpiscar.store.records import Batch, SectorPlan, SliceKey, require_known_format
 
 if TYPE_CHECKING:
-    from mpiscar.chains.block import Block
+    from mpiscar.basis.block import Block
 
 STORE_NAME = "states.zarr"
 
@@ -94,7 +94,7 @@ class Store:
         return units.read_rows(path / "representative"), units.read_rows(path / "weight")
 
     def block(self, key: SliceKey, sector: Sector) -> "Block":
-        from mpiscar.chains.block import Block
+        from mpiscar.basis.block import Block
 
         return Block(sector, self.plans[key.sector].symmetry(key.block), *self.basis(key))
 

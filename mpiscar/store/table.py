@@ -42,12 +42,12 @@ class StoredStates:
         for plan in store.plans.values():
             chosen[sectors == plan.sector] = selected(
                 energies[sectors == plan.sector],
-                plan.extent,
+                plan.bounds,
                 window=spectrum["window"],
                 targets=plan.targets,
                 count=spectrum["count"],
             )
-        tolerance = max((plan.extent.tolerance for plan in store.plans.values()), default=0)
+        tolerance = max((plan.bounds.tolerance for plan in store.plans.values()), default=0)
         order = np.argsort(level_numbers(energies, tolerance), kind="stable")
         indices = np.arange(len(energies)) - np.searchsorted(numbers, numbers)
         return cls(store, keys, numbers, indices, columns, order[chosen[order]])

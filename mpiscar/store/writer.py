@@ -50,12 +50,12 @@ class StoreWriter(Store):
         self.update(published=self.published | {stage: record})
 
     def write_slice(self, solved: SolvedSlice) -> SliceKey:
-        """Collective over the team that solved it. Chunks go to the ranks in turn, so none holds them all."""
-        team, block, states = solved.team, solved.block, solved.vectors.shape[1]
+        """Collective over the communicator that solved it. Chunks go to the ranks in turn, so none holds them all."""
+        comm, block, states = solved.comm, solved.block, solved.vectors.shape[1]
         key = SliceKey(block.sector.label, block.symmetry.name, solved.index)
         per_chunk = int(np.clip(_CHUNK_BYTES / 8 / block.dimension, 1, 256))
-        unit = team.share(self._draft() if team.rank == 0 else self.root)
-        if team.rank == 0:
+        unit = comm.bcast(self._draft() if comm.rank == 0 else self.root)
+        if comm.rank == 0:
             if not (self.block_path(key) / "basis").is_dir():
                 basis = self._draft()
                 units.write_array(basis / "representative", block.representatives, ["basis"])
@@ -67,15 +67,15 @@ class StoreWriter(Store):
             attributes = units.write_columns(unit, solved.columns, ["state", "column"])
             shape = (states, block.dimension)
             units.create_array(unit / "amplitudes", shape, float, ["state", "basis"], min(per_chunk, states))
-        team.barrier()
+        comm.barrier()
         per_batch = per_chunk * int(np.ceil(np.clip(_BATCH_BYTES / 8 / block.sector.dimension, 16, 256) / per_chunk))
         per_write = per_chunk * int(_BATCH_BYTES / _CHUNK_BYTES)
         for turn, start in enumerate(range(0, states, per_write)):
-            parts = team.gather_to(turn % team.size, solved.vectors[:, start : start + per_write].T)
+            parts = comm.gather(turn % comm.size, solved.vectors[:, start : start + per_write].T)
             if parts is not None:
-                units.write_rows(unit / "amplitudes", start, parts[0] if team.size == 1 else np.hstack(parts))
-        team.barrier()
-        if team.rank == 0:
+                units.write_rows(unit / "amplitudes", start, parts[0] if comm.size == 1 else np.hstack(parts))
+        comm.barrier()
+        if comm.rank == 0:
             low, high = self.plans[key.sector].slices[key.index]
             attributes |= {"low": low, "high": high, "states": states, "states_per_batch": per_batch}
             units.commit(

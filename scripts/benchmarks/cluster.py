@@ -19,18 +19,19 @@ import numpy as np
 from harness import measure, print_header, print_row
 
 import mpiscar
-from mpiscar.cluster import slurm, tls
-from mpiscar.cluster.mpi import world
-from mpiscar.cluster.workers import open_workers
-from mpiscar.job.cluster import DaskTable, SlurmTable
-from mpiscar.job.job import Job
+from mpiscar.communicator import SERIAL
+from mpiscar.parallel.dask import tls
+from mpiscar.parallel.dask.workers import open_workers
+from mpiscar.parallel.mpi.world import world
+from mpiscar.parallel.settings import DaskTable, SlurmTable
+from mpiscar.parallel.slurm import commands as slurm
 from mpiscar.qcnn.layout import enhanced_qcnn
-from mpiscar.spectrum.costs import PROCESS_BYTES
-from mpiscar.spectrum.planner import totals
+from mpiscar.spectrum.plan.costs import PROCESS_BYTES
+from mpiscar.spectrum.plan.planner import totals
 from mpiscar.spectrum.request import Machine
-from mpiscar.stages.planning import make_plan
-from mpiscar.team import ALONE
 from mpiscar.text import size_text, time_text
+from mpiscar.workflow.job import Job
+from mpiscar.workflow.planning import make_plan
 
 LARGE = {"name": "xorx", "n": 16, "n_dw": [3, 4], "delta": 0.1}  # 5,005 + 6,435 states
 
@@ -93,7 +94,7 @@ def startup(folder):
 def growth(folder):
     """Plan the 200 levels nearest an energy on three lengths, and extend the last step's growth."""
     machine = Machine(memory=1e15, disk=1e15)
-    print_header("Chain", "Method", "n", "Largest block", "Memory", "Core time")
+    print_header("Lattice", "Method", "n", "Largest block", "Memory", "Core time")
     for model, lengths, goal in (
         ({"name": "pxp", "omega": 2.0}, (22, 24, 26), 32),
         ({"name": "ssh"}, (16, 18, 20), 24),
@@ -101,7 +102,7 @@ def growth(folder):
         for method in ("shift-invert", "filter"):
             spectrum, rows = {"target": 1.3, "count": 200, "method": method}, {}
             for n in lengths:
-                tasks = make_plan(Job(model=model | {"n": n}, spectrum=spectrum), machine, ALONE).tasks()
+                tasks = make_plan(Job(model=model | {"n": n}, spectrum=spectrum), machine, SERIAL).tasks()
                 data = max(task.cost.bytes_per_rank(1) for task in tasks) - PROCESS_BYTES
                 rows[n] = np.array([max(task.size.dimension for task in tasks), data, totals(tasks, 1)[0]])
             before, last = lengths[-2:]
@@ -111,7 +112,7 @@ def growth(folder):
 
 
 def starts(folder):
-    from mpiscar.cluster import servers
+    from mpiscar.parallel.dask import servers
 
     folder.mkdir(exist_ok=True)
     credentials, pem = tls.new_credentials(), folder / "cluster.pem"

@@ -8,12 +8,12 @@ from qiskit import transpile
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel
 
+from mpiscar.hardware import actions as hardware
 from mpiscar.hardware.campaign import Point
 from mpiscar.hardware.density import outcome_probabilities
 from mpiscar.hardware.noise import ChainNoise
 from mpiscar.hardware.simulated import fake_backend
-from mpiscar.job.job import Job
-from mpiscar.stages import hardware
+from mpiscar.workflow.job import Job
 
 JOBS = Path(__file__).parents[2] / "jobs"
 CASES = [("fake_fez", seed) for seed in range(3)] + [

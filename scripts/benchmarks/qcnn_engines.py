@@ -21,11 +21,11 @@ from harness import print_header, print_row
 from qiskit import QuantumCircuit
 from qiskit_aer import AerSimulator
 
-from mpiscar.chains.pxp import pxp
-from mpiscar.chains.xorx import xorx
-from mpiscar.qcnn import native
-from mpiscar.qcnn.fusion import fuse, fused_circuit
-from mpiscar.qcnn.gradient import Differentiator
+from mpiscar.models.pxp import pxp
+from mpiscar.models.xorx import xorx
+from mpiscar.qcnn.engines import native
+from mpiscar.qcnn.engines.fusion import fuse, fused_circuit
+from mpiscar.qcnn.engines.gradient import Differentiator
 from mpiscar.qcnn.layout import enhanced_qcnn
 from mpiscar.qcnn.placement import qiskit_indices
 

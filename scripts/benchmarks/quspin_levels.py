@@ -6,7 +6,7 @@ from quspin.operators import hamiltonian
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, splu
 
-from mpiscar.job.job import Job
+from mpiscar.workflow.job import Job
 
 job = Job.load(sys.argv[1])
 matrix, target = sparse.csr_matrix(job.model.matrix()), job.spectrum.target

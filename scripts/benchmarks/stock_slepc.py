@@ -6,7 +6,7 @@ LDL^T with METIS, on the sector with no symmetry. The matrix comes from mpiscar'
 
 import sys
 
-from mpiscar.cluster.launcher import prepare_process
+from mpiscar.parallel.mpi.launcher import prepare_process
 
 prepare_process()  # the same MPI and BLAS settings as mpiscar's own ranks
 
@@ -14,16 +14,16 @@ from mpi4py import MPI  # noqa: E402
 from petsc4py import PETSc  # noqa: E402
 from slepc4py import SLEPc  # noqa: E402
 
-from mpiscar.chains.block import Block  # noqa: E402
-from mpiscar.job.job import Job  # noqa: E402
+from mpiscar.basis.block import Block  # noqa: E402
+from mpiscar.communicator import Communicator  # noqa: E402
 from mpiscar.spectrum.blocks import block_problem  # noqa: E402
-from mpiscar.spectrum.mumps import petsc_matrix, use_mumps  # noqa: E402
-from mpiscar.team import Team  # noqa: E402
+from mpiscar.spectrum.linalg.mumps import petsc_matrix, use_mumps  # noqa: E402
+from mpiscar.workflow.job import Job  # noqa: E402
 
 job = Job.load(sys.argv[1])
 model, spectrum = job.model.build(), job.spectrum
 solver = SLEPc.EPS().create()
-solver.setOperators(petsc_matrix(block_problem(model, Block.build(model.sector()), Team(MPI.COMM_WORLD))))
+solver.setOperators(petsc_matrix(block_problem(model, Block.build(model.sector()), Communicator(MPI.COMM_WORLD))))
 solver.setProblemType(SLEPc.EPS.ProblemType.HEP)
 solver.setType("krylovschur")
 solver.setTolerances(1e-10)

@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 from mpiscar.analysis.entanglement import bipartition
-from mpiscar.chains.pxp import pxp
-from mpiscar.chains.sector import Sector
-from mpiscar.chains.terms import Chain
-from mpiscar.chains.xorx import tower_scar, xorx
+from mpiscar.basis.sector import Sector
+from mpiscar.basis.terms import Lattice
+from mpiscar.models.pxp import pxp
+from mpiscar.models.xorx import tower_scar, xorx
 
 
 def plain_entropy(configurations, amplitudes, n, cut):
@@ -20,7 +20,7 @@ def plain_entropy(configurations, amplitudes, n, cut):
 @st.composite
 def sectors(draw):
     n = draw(st.integers(3, 12))
-    chain = Chain(n, draw(st.booleans()), tuple(draw(st.sets(st.integers(1, n), max_size=2))))
+    chain = Lattice(n, draw(st.booleans()), tuple(draw(st.sets(st.integers(1, n), max_size=2))))
     conserved = draw(st.dictionaries(st.sampled_from(["particles", "walls"]), st.integers(0, n // 2 + 1), max_size=1))
     return Sector(chain, blockade=draw(st.booleans()), **conserved)
 
@@ -31,7 +31,7 @@ def test_every_cut_of_any_sector_agrees_with_the_full_tensor(sector):
     assume(sector.dimension)
     states = np.random.default_rng(0).normal(size=(2, sector.dimension))
     states /= np.linalg.norm(states, axis=1, keepdims=True)
-    n = sector.chain.n
+    n = sector.lattice.n
     for cut in range(1, n):
         expected = [plain_entropy(sector.configurations(), state, n, cut) for state in states]
         assert bipartition(sector, cut).entropy(states) == pytest.approx(expected, abs=1e-11)

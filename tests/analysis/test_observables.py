@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from mpiscar.errors import InputError
-from tests.analysis.runs import analysed
 from tests.analysis.test_entanglement import plain_entropy
 from tests.brute_force import string_operator
+from tests.runs import analysed
 
 RING = {"name": "pxp", "n": 10, "boundary": "periodic"}
 EXTRAS = {"cuts": [1, 7], "operators": {"hop": "XX + YY", "lopsided": ["Z0X", [1.0, -2.0], [2, 10]]}}

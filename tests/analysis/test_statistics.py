@@ -5,18 +5,20 @@ from hypothesis import strategies as st
 
 from mpiscar.analysis import level_statistics as levels
 from mpiscar.analysis.matching import distinct_partners, matched_medians, nearest_in_energy
-from mpiscar.spectrum.levels import Extent
-from tests.analysis.runs import analysed
+from mpiscar.spectrum.levels import SpectralBounds
+from tests.runs import analysed
 
-WIDE = Extent(-100, 100)
+WIDE = SpectralBounds(-100, 100)
 DISORDERED = {"name": "ssh", "n": 12, "terms": [["+- + -+", {"uniform": [-0.2, 0.2]}]]}
 
 
 def test_random_matrices_and_independent_levels_give_the_standard_ratios():
     rng = np.random.default_rng(0)
     spectra = [np.linalg.eigvalsh(a + a.T) for a in rng.normal(size=(40, 200, 200))]
-    assert levels.spacing_ratios(spectra, Extent(-40, 40)).mean() == pytest.approx(0.53, abs=0.01)
-    assert levels.spacing_ratios([np.sort(rng.random(9000))], Extent(0, 1)).mean() == pytest.approx(0.39, abs=0.01)
+    assert levels.spacing_ratios(spectra, SpectralBounds(-40, 40)).mean() == pytest.approx(0.53, abs=0.01)
+    assert levels.spacing_ratios([np.sort(rng.random(9000))], SpectralBounds(0, 1)).mean() == pytest.approx(
+        0.39, abs=0.01
+    )
     r = np.linspace(0, 1, 1001)
     for density, mean in ((levels.goe_density, levels.GOE), (levels.poisson_density, levels.POISSON)):
         assert np.trapezoid([density(r), r * density(r)], r) == pytest.approx([1, mean], abs=0.006)

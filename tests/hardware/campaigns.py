@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from mpiscar.job.job import Job
+from mpiscar.workflow.job import Job
 from tests.hardware.stand_in import BACKEND, INSTANCE, TOKEN
 
 SHOTS = 40

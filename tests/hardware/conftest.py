@@ -49,7 +49,7 @@ def backend():
 def plan(backend):
     """A campaign on a fake, from the number of qubits and [hardware] keys."""
     from mpiscar.hardware.planning import plan_campaign
-    from mpiscar.job.hardware import Hardware
+    from mpiscar.hardware.settings import Hardware
 
     def planned(qubits, /, **keys):
         settings = Hardware(**keys)

@@ -33,7 +33,7 @@ def test_preparation_is_exact_and_between_neighbours(qubits):
 
 
 def test_the_scar_is_the_chains_s1_and_the_controls_are_orthogonal_to_it():
-    from mpiscar.chains.xorx import xorx
+    from mpiscar.models.xorx import xorx
 
     scar, *controls = campaign_states(10, random_controls=3, seed=0).values()
     model = xorx(n=12)

@@ -9,8 +9,9 @@ from types import SimpleNamespace
 import pytest
 
 from mpiscar.errors import InputError, MpiscarError, Stopped, StoreError
+from mpiscar.hardware import actions as hardware
 from mpiscar.hardware import queue
-from mpiscar.stages import hardware, hardware_step
+from mpiscar.hardware import stage as hardware_step
 from tests.hardware.loopback import LeftLoopback
 from tests.hardware.stand_in import DROP, TOKEN
 

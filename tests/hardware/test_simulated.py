@@ -8,12 +8,12 @@ import pytest
 from typer.testing import CliRunner
 
 import mpiscar
-from mpiscar.cli.hardware import app
 from mpiscar.errors import InputError
+from mpiscar.hardware import actions as hardware
 from mpiscar.hardware.amplify import two_qubit_gates
-from mpiscar.job.job import Job
-from mpiscar.report.hardware import figures
-from mpiscar.stages import hardware
+from mpiscar.hardware.commands import app
+from mpiscar.hardware.figures import figures
+from mpiscar.workflow.job import Job
 
 JOBS = Path(__file__).parents[2] / "jobs"
 FAKE = {"backend": "Fake-Manila", "instance": None, "budget_seconds": None}

@@ -5,9 +5,9 @@ import pytest
 from qiskit.quantum_info import DensityMatrix, Kraus, pauli_basis
 
 from mpiscar.errors import InputError
-from mpiscar.qcnn import aer, aer_mpi
+from mpiscar.qcnn.engines import aer, aer_mpi
 from mpiscar.qcnn.layout import enhanced_qcnn
-from mpiscar.qcnn.placement import Chain, Noise
+from mpiscar.qcnn.placement import Noise, SiteBasis
 from tests.qcnn.reference import qiskit_scores, random_network, random_states
 
 NOISE = Noise(one_qubit=0.01, two_qubit=0.03, readout=0.05)
@@ -19,7 +19,7 @@ def case(seed, n, *, sites=None, ring=False, count=3):
     rng = np.random.default_rng(seed)
     network = random_network(rng, sites or n, ancillas=1, sliding=sites is not None)
     configurations = np.sort(rng.choice(2**n, 2**n // 3, replace=False))
-    return network, Chain(n, ring, configurations), random_states(rng, len(configurations), count)
+    return network, SiteBasis(n, ring, configurations), random_states(rng, len(configurations), count)
 
 
 def noisy_score(network, chain, state, noise):

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from mpiscar.chains.pxp import pxp
-from mpiscar.qcnn import native
-from mpiscar.qcnn.gradient import Differentiator
+from mpiscar.models.pxp import pxp
+from mpiscar.qcnn.engines import native
+from mpiscar.qcnn.engines.gradient import Differentiator
 from mpiscar.qcnn.layout import enhanced_qcnn
 from tests.qcnn.reference import qiskit_scores, random_network, random_states, with_random_angles
 

@@ -6,7 +6,7 @@ from qiskit.quantum_info import Operator, Statevector
 from scipy.linalg import expm
 
 from mpiscar.errors import InputError
-from mpiscar.qcnn.fusion import fuse, fused_circuit
+from mpiscar.qcnn.engines.fusion import fuse, fused_circuit
 from mpiscar.qcnn.layout import enhanced_qcnn
 from mpiscar.qcnn.network import Builder, Gate, Network
 from tests.qcnn.reference import random_network, random_states

@@ -1,19 +1,19 @@
 import numpy as np
 import pytest
 
-from mpiscar.chains.pxp import pxp
-from mpiscar.chains.ssh import ssh
-from mpiscar.chains.xorx import xorx
 from mpiscar.errors import InputError
-from mpiscar.qcnn import sliding
-from mpiscar.qcnn.placement import Chain, placements
+from mpiscar.models.pxp import pxp
+from mpiscar.models.ssh import ssh
+from mpiscar.models.xorx import xorx
+from mpiscar.qcnn.engines import sliding
+from mpiscar.qcnn.placement import SiteBasis, placements
 from tests.qcnn.reference import qiskit_scores, random_network, random_states
 
 MODELS = [xorx(8, n_dw=[2]), pxp(9), pxp(8, ring=True), ssh(7), pxp(4, ring=True)]
 
 
 def chain_of(model):
-    return Chain(model.n, model.chain.ring, model.sector().configurations())
+    return SiteBasis(model.n, model.chain.ring, model.sector().configurations())
 
 
 @pytest.mark.parametrize("ancillas", [0, 2])
@@ -40,7 +40,7 @@ def test_a_62_site_chain_of_product_states():
     configurations = np.sort(rng.integers(2**62, size=5))
     strings = [f"{configuration:062b}" * 2 for configuration in configurations]
     expected = [np.mean([by_pattern[int(bits[j : j + 3], 2)] for j in range(62)]) for bits in strings]
-    assert sliding.scores(network, Chain(62, True, configurations), np.eye(5)) == pytest.approx(expected, abs=2e-6)
+    assert sliding.scores(network, SiteBasis(62, True, configurations), np.eye(5)) == pytest.approx(expected, abs=2e-6)
 
 
 @pytest.mark.parametrize(("is_sliding", "n"), [(True, 3), (False, 3), (False, 5)])

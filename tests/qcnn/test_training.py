@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from mpiscar.chains.xorx import tower_scar, xorx
-from mpiscar.qcnn.examples import Examples
+from mpiscar.models.xorx import tower_scar, xorx
 from mpiscar.qcnn.layout import enhanced_qcnn
-from mpiscar.qcnn.training import Schedule, Trainer, train
+from mpiscar.qcnn.training.examples import Examples
+from mpiscar.qcnn.training.trainer import Schedule, Trainer, train
 from tests.qcnn.reference import qiskit_scores, random_states
 
 SECTOR = xorx(8, n_dw=[2]).sector()

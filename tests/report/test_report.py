@@ -9,9 +9,9 @@ import pytest
 from matplotlib.figure import Figure
 
 import mpiscar
-from mpiscar.job.job import Job
 from mpiscar.report import summary
 from mpiscar.report.findings import Findings
+from mpiscar.workflow.job import Job
 from tests.support import ROOT
 
 QUICK = {"dask": {"mode": "serial"}, "qcnn": {"steps": 150, "restarts": 1}}

@@ -6,22 +6,22 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mpiscar
+from mpiscar.communicator import SERIAL
 from mpiscar.errors import InputError
-from mpiscar.job.job import Job
-from mpiscar.spectrum import slices
-from mpiscar.spectrum.density import estimate_density
-from mpiscar.spectrum.planner import schedule
+from mpiscar.spectrum.plan import slices
+from mpiscar.spectrum.plan.density import estimate_density
+from mpiscar.spectrum.plan.planner import schedule
 from mpiscar.spectrum.problem import Problem
 from mpiscar.spectrum.request import Machine
-from mpiscar.stages.planning import make_plan
-from mpiscar.team import ALONE
+from mpiscar.workflow.job import Job
+from mpiscar.workflow.planning import make_plan
 from tests.support import needs_slepc
 
 ROOMY = Machine(memory=16e9, disk=1e11)
 
 
 def tasks(model, machine=ROOMY, **spectrum):
-    return make_plan(Job(model=model, spectrum=spectrum), machine, ALONE).tasks()
+    return make_plan(Job(model=model, spectrum=spectrum), machine, SERIAL).tasks()
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +32,7 @@ def surveyed():
 
 def test_the_survey_finds_the_ends_and_the_density(surveyed):
     density, levels = surveyed
-    assert (density.extent.lowest, density.extent.highest) == pytest.approx((levels[0], levels[-1]), abs=1e-8)
+    assert (density.bounds.lowest, density.bounds.highest) == pytest.approx((levels[0], levels[-1]), abs=1e-8)
     for energy in (-5, -2.2, -0.3, 0.3, 1, 4):
         assert density.below(energy) == pytest.approx(np.searchsorted(levels, energy), abs=25)
 

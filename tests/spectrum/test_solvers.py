@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import mpiscar
-from mpiscar.spectrum import lanczos, mumps
-from mpiscar.stages.verify import verify
-from mpiscar.team import ALONE
+from mpiscar.communicator import SERIAL
+from mpiscar.spectrum.linalg import lanczos, mumps
+from mpiscar.workflow.verify import verify
 from tests.support import EXPECTED_SPECTRA, needs_slepc
 
 SLEPC_METHODS = [pytest.param(method, marks=needs_slepc) for method in ("shift-invert", "krylov-schur")]
@@ -16,7 +16,7 @@ METHODS = ["dense", *ITERATIVE]
 
 def solve(model, **spectrum):
     run = mpiscar.run({"model": model, "spectrum": spectrum}, until="diagonalize")
-    verify(run.folder, ALONE)
+    verify(run.folder, SERIAL)
     return run
 
 
@@ -86,8 +86,8 @@ def test_count_gives_the_nearest_levels_of_random_models(method, seed):
     ids=["slices", "mirrored blocks", "twin blocks"],
 )
 def test_slices_and_their_copies_make_up_the_whole_spectrum(monkeypatch, method, model):
-    monkeypatch.setattr("mpiscar.spectrum.planner._SLICE_LEVELS", (40,))
-    monkeypatch.setattr("mpiscar.spectrum.planner._DENSE_SLICE_LEVELS", 40)
+    monkeypatch.setattr("mpiscar.spectrum.plan.planner._SLICE_LEVELS", (40,))
+    monkeypatch.setattr("mpiscar.spectrum.plan.planner._DENSE_SLICE_LEVELS", 40)
     np.testing.assert_allclose(solve(model, method=method).table()["energy"], levels(model), atol=1e-9)
 
 
@@ -105,7 +105,7 @@ def test_diagonal_and_badly_scaled_matrices(method, couplings):
 
 
 def test_a_poor_survey_only_costs_another_round(monkeypatch):
-    monkeypatch.setattr("mpiscar.spectrum.slices.with_margin", lambda count: count / 4)
+    monkeypatch.setattr("mpiscar.spectrum.plan.slices.with_margin", lambda count: count / 4)
     model = {"name": "ssh", "n": 12}
     run, expected = solve(model, target=1.0, count=80, method="filter"), levels(model)
     assert len(run.store.plans[6].slices) > 1

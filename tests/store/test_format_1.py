@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import mpiscar
-from mpiscar.stages.verify import verify
-from mpiscar.team import ALONE
+from mpiscar.communicator import SERIAL
+from mpiscar.workflow.verify import verify
 from tests.support import ROOT
 
 MODELS = {"xorx": {"name": "xorx", "n": 8, "n_dw": 2}, "ring": {"name": "pxp", "n": 6, "boundary": "periodic"}}
@@ -23,7 +23,7 @@ def old(tmp_path):
 @pytest.mark.parametrize("name", MODELS)
 def test_an_old_run_opens_whole(old, name):
     run = mpiscar.open_run(old / name)
-    verify(run.folder, ALONE)
+    verify(run.folder, SERIAL)
     pd.testing.assert_frame_equal(run.table(), pd.read_csv(old / f"{name}.csv"), atol=1e-14)
     states = np.column_stack([run.state(row)[1] for row in run.table().index])
     matrix = mpiscar.model(**MODELS[name]).matrix()

@@ -7,10 +7,10 @@ import pytest
 import xarray as xr
 
 import mpiscar
+from mpiscar.communicator import SERIAL
 from mpiscar.errors import InputError, MpiscarError, StoreError
 from mpiscar.files import exclusive_lock
-from mpiscar.stages.verify import verify
-from mpiscar.team import ALONE
+from mpiscar.workflow.verify import verify
 
 JOB = {"model": {"name": "xorx", "n": 9, "n_dw": 2}, "dask": {"mode": "serial"}}
 SLICE = "states.zarr/sector=2/reflection=+1/slice=0"
@@ -78,16 +78,16 @@ def test_damage_is_an_error_and_a_rerun_mends_it(original, folder, part, damage)
         run = mpiscar.open_run(folder)
         run.state(run.table().query("block == 'reflection=+1'").index[0])
     with pytest.raises(StoreError, match="again"):
-        verify(folder, ALONE)
+        verify(folder, SERIAL)
     pd.testing.assert_frame_equal(analyze(folder).table(), original.table(), atol=1e-10)
-    assert verify(folder, ALONE).startswith("OK: 70 states")
+    assert verify(folder, SERIAL).startswith("OK: 70 states")
 
 
 def test_verify_recomputes_residuals(folder):
     root = folder / "states.zarr/zarr.json"
     root.write_text(root.read_text().replace('"delta": 0.1', '"delta": 0.1000001'))
     with pytest.raises(StoreError, match="does not hold eigenstates"):
-        verify(folder, ALONE)
+        verify(folder, SERIAL)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,1 @@
+"""Sites, terms, sectors, symmetry blocks and the matrix builder."""

@@ -1,1 +1,0 @@
-"""Spin chains: terms, sectors, symmetry blocks, matrices, the preset models and their exact scars."""

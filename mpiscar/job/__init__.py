@@ -1,1 +1,0 @@
-"""The job: every setting of a run, validated in full before any work."""

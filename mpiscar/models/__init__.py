@@ -1,0 +1,1 @@
+"""The presets, and the `[model]` table that chooses one."""

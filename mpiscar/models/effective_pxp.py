@@ -1,0 +1,33 @@
+"""The symmetric subspace K of the PXP chain, and its quasimodes."""
+
+import numpy as np
+from scipy import sparse
+
+from mpiscar.basis.block import Block
+from mpiscar.basis.matrix import build_matrix
+from mpiscar.basis.model import Model
+from mpiscar.basis.sector import Sector
+
+
+def symmetric_subspace(sector: Sector) -> sparse.csr_array:
+    """A row for each |n1, n2>: the normalised sum of all strings with n1 ones on odd sites and n2 on even ones."""
+    configurations, lattice = sector.configurations(), sector.lattice
+    odd = sum(map(lattice.bit, range(1, lattice.n + 1, 2)))
+    n1, n2 = (np.bitwise_count(configurations & sites).astype(np.int16) for sites in (odd, ~odd))
+    _, rows, counts = np.unique(n1 * lattice.n + n2, return_inverse=True, return_counts=True)
+    return sparse.csr_array((counts[rows] ** -0.5, (rows, np.arange(len(rows)))))
+
+
+def quasimodes(model: Model) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct eigenvalues of H projected on K, and the reference state's weight on each."""
+    sector = model.sector()
+    basis, sites = symmetric_subspace(sector), Block.build(sector)
+    projected = np.zeros((basis.shape[0],) * 2)
+    columns, step = basis.T.tocsr(), 1 << 18
+    for rows in (range(first, min(first + step, sector.dimension)) for first in range(0, sector.dimension, step)):
+        image = build_matrix(model.operator, sites, rows) @ columns
+        projected += (columns[rows.start : rows.stop].T @ image).toarray()
+    energies, vectors = np.linalg.eigh(projected)
+    weights = ((vectors.T @ (basis @ model.reference_vector(sector))) ** 2).sum(axis=1)
+    firsts = np.flatnonzero(np.diff(energies, prepend=-np.inf) > 1e-10 * np.ptp(energies))
+    return energies[firsts], np.add.reduceat(weights, firsts)

@@ -1,0 +1,66 @@
+"""The xorX chain against its effective models: the paper's Figs. 5, 6 and 9."""
+
+import numpy as np
+
+from mpiscar.models.effective_xorx import BOUND_STATES, scar_energy, single_wall_band
+from mpiscar.models.table import XorxTable
+from mpiscar.report import style
+from mpiscar.report.findings import Findings
+from mpiscar.report.style import CaptionedFigure
+
+_BAND_LOOKS = {"ferro": (style.GREEN, "-"), "antiferro": (style.PURPLE, "--")}
+
+
+def single_wall(findings: Findings) -> CaptionedFigure | None:
+    model = findings.model
+    if not isinstance(model, XorxTable) or model.terms or model.n % 2:
+        return None
+    n, m = model.n, model.n // 2 - 1
+    states = findings.states[findings.states["sector"] == m]
+    if len(states) != n - 1:
+        return None
+    figure, ((bands, entropies),) = style.panels(1, 2)
+    k, centre = np.linspace(0, 1, 101), scar_energy(n, m, delta=model.delta, J=model.J) + model.delta
+    band = single_wall_band(np.pi * k, lambda_=model.lambda_, delta=model.delta)
+    for sign in (1, -1):
+        bands.plot(k, centre + sign * band, color=style.GREEN, label="single-wall band")
+    standing_waves = 1 - np.abs(np.arange(n - 1) - m) * 2 / n  # up the lower band, through the scar, down the upper
+    style.scatter(bands, states.assign(k=standing_waves), model, "energy", "k").set_xlabel(
+        "momentum k (units of π per two-site cell)"
+    )
+    style.scatter(entropies, states, model, "entropy").set_ylim(0, 1.15 * states["entropy"].max() or 1)
+    caption = (
+        f"Sector {m} holds one wall between two antiferromagnetic domains. It is integrable and the band is exact."
+    )
+    return CaptionedFigure("The single wall", caption, style.finish(figure))
+
+
+def magnetisation(findings: Findings) -> CaptionedFigure | None:
+    model, columns = findings.model, ["sz_mean", "sz_variance"]
+    if not isinstance(model, XorxTable):
+        return None
+    figure, sectors, titles = style.by_sector(findings.states, model, columns)
+    for index, (axes, m) in enumerate(zip(figure.axes, sectors, strict=True)):
+        column, limits = columns[2 * index // len(sectors)], axes.get_xlim()
+        for name, state in BOUND_STATES.items():
+            if m >= state.runs and not model.terms and model.delta:
+                k = np.linspace(0, np.pi, 401)
+                band = state.band(k, model.n, m, lambda_=model.lambda_, delta=model.delta, J=model.J)
+                colour, dashes = _BAND_LOOKS[name]
+                axes.plot(band.energy, getattr(band, column), dashes, color=colour, lw=1.8, label=f"{name} bound state")
+        axes.set_xlim(limits)
+    caption = (
+        "The sum of Z over the inner sites. Curves are the bands of the two magnon bound states, which end on the scar."
+    )
+    return CaptionedFigure("Magnetisation", caption, style.finish(figure, titles))
+
+
+def subspace_weights(findings: Findings) -> CaptionedFigure | None:
+    if not isinstance(findings.model, XorxTable):
+        return None
+    figure, _, titles = style.by_sector(findings.states, findings.model, ["ferro_weight", "antiferro_weight"])
+    caption = (
+        "Weight on the strings that hold one bound state (1, 11, 111 or 1111; 101, 1011, 1001 or 1101), with the "
+        "other 1s packed against an end."
+    )
+    return CaptionedFigure("Bound-state subspaces", caption, style.finish(figure, titles))

@@ -1,0 +1,1 @@
+"""SLURM's commands and batch scripts."""

@@ -1,0 +1,131 @@
+"""SLURM's commands: submitting, and asking about jobs and nodes."""
+
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from mpiscar.errors import InputError, MpiscarError
+from mpiscar.parallel.mpi.launcher import users_environment
+from mpiscar.parallel.settings import SlurmTable, parse_time
+
+_CONFIGURATIONS = ("/etc/slurm/slurm.conf", "/etc/slurm-llnl/slurm.conf", "/run/slurm/conf/slurm.conf")
+
+
+@dataclass(frozen=True)
+class Node:
+    """The smallest node of a partition. `seconds` is the partition's time limit, and `count` its nodes."""
+
+    cores: int
+    memory: float
+    seconds: int | None = None
+    count: int = 1
+
+
+@dataclass(frozen=True)
+class QueuedJob:
+    """A line of squeue. For an array, `number` is the array's."""
+
+    number: str
+    state: str
+    reason: str
+    time_left: str
+
+
+def call(*command: str, script: str = "", timeout: float = 60, environment: Mapping[str, str] | None = None) -> str:
+    require(command[0])
+    try:
+        done = subprocess.run(
+            command,
+            input=script,
+            capture_output=True,
+            text=True,
+            timeout=timeout,
+            env=environment or users_environment(),
+        )
+    except subprocess.TimeoutExpired:
+        raise MpiscarError(f"SLURM did not answer {command[0]} within {timeout:g} s. Try again later.") from None
+    if done.returncode:
+        words = re.sub(rf"{command[0]}: (error: |fatal: )?", "", done.stderr).strip().replace("\n", "; ")
+        raise MpiscarError(f"{command[0]} failed: {words.rstrip('.')}.")
+    return done.stdout
+
+
+def is_set_up(program: str = "sinfo") -> bool:
+    """A system package with no configuration would keep each command waiting while it searched the network for one."""
+    if not (path := shutil.which(program)):
+        return False
+    named = {"SLURM_CONF", "SLURM_CONF_SERVER"} & os.environ.keys()
+    packaged = Path(path).resolve().parent == Path("/usr/bin")
+    return not packaged or bool(named) or any(Path(file).exists() for file in _CONFIGURATIONS)
+
+
+def require(program: str = "sbatch") -> None:
+    if not is_set_up(program):
+        raise InputError(
+            f"No SLURM cluster is set up on this machine: it needs {program} on the PATH, and a slurm.conf or "
+            "SLURM_CONF_SERVER. Log in to the cluster, or use `mpiscar run` with the default dask.mode."
+        )
+
+
+def submit(script: str, *, after: str | None = None, environment: Mapping[str, str] | None = None) -> str:
+    """Returns the job's number. It is cancelled if job `after` fails, rather than left waiting for ever."""
+    dependency = [f"--dependency=afterok:{after}", "--kill-on-invalid-dep=yes"] if after else []
+    answer = call("sbatch", "--parsable", *dependency, script=script, environment=environment)
+    return answer.split()[-1].partition(";")[0]
+
+
+def queued(numbers: Collection[str], *, timeout: float = 60) -> list[QueuedJob]:
+    """Those of the jobs that have not ended."""
+    if not numbers:
+        return []
+    try:
+        lines = call("squeue", "--noheader", f"--jobs={','.join(numbers)}", "--format=%F|%T|%r|%L", timeout=timeout)
+    except MpiscarError as error:
+        if "Invalid job id" in str(error):  # its answer for a single job that it has forgotten
+            return []
+        raise
+    return [QueuedJob(*line.split("|")) for line in lines.splitlines()]
+
+
+def node_of(partition: str | None) -> Node:
+    lines = call("sinfo", "--noheader", "--exact", "--format=%P %c %m %l %D", timeout=20).splitlines()
+    rows, wanted = [line.split() for line in lines], partition.split(",") if partition else []
+    chosen = [row for row in rows if (row[0].rstrip("*") in wanted if wanted else row[0].endswith("*"))]
+    if not chosen:
+        names = ", ".join(sorted({row[0].rstrip("*") for row in rows}))
+        problem = f"has no partition {partition!r}" if partition else "has no default partition"
+        raise InputError(f"This cluster {problem}. Set slurm.partition to one of {names}.")
+    limits = [parse_time(row[3]) for row in chosen if row[3][0].isdigit()]
+    return Node(
+        min(int(row[1]) for row in chosen),
+        min(int(row[2]) for row in chosen) * 2.0**20,
+        min(limits, default=None),
+        sum(int(row[4]) for row in chosen),
+    )
+
+
+def option(name: str, value: object) -> str:
+    """An option for an #SBATCH line. sbatch splits these itself, and no shell sees them."""
+    text = str(value)
+    if not text.isprintable():
+        raise InputError(f"SLURM cannot take {text!r} for --{name}, since it is not one line of text. Rename it.")
+    plain = re.fullmatch(r"[\w@%+=:,./-]+", text, re.ASCII)
+    return f"--{name}={text}" if plain else '--{}="{}"'.format(name, re.sub(r'(["\\])', r"\\\1", text))
+
+
+def site_options(settings: SlurmTable) -> list[str]:
+    """What every job of a run is submitted with. They come last, so the user's own win."""
+    named = [(key, getattr(settings, key)) for key in ("partition", "account", "qos")]
+    own = [text.partition("=") for text in settings.options]
+    return [option(key, value) for key, value in named if value] + [
+        option(name[2:], value) if value else name for name, _, value in own
+    ]
+
+
+def limit_text(seconds: float) -> str:
+    hours, minutes = divmod(-(-int(seconds) // 60), 60)
+    return f"{hours:02}:{minutes:02}:00"

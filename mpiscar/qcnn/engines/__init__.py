@@ -1,0 +1,1 @@
+"""The simulators that evaluate a network."""

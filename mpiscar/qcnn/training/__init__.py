@@ -1,0 +1,1 @@
+"""From known scars to a trained network."""

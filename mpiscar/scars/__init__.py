@@ -1,0 +1,1 @@
+"""Which states are scars: those that a model names, and towers of large overlap."""

@@ -1,0 +1,1 @@
+"""Sparse products, factorisations and Krylov spaces."""

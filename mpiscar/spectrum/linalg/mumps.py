@@ -1,0 +1,195 @@
+"""MUMPS's LDL^T of H - shift, held by SLEPc's spectral transform: solves, inertia and estimates."""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from mpiscar.errors import InputError, MpiscarError
+from mpiscar.spectrum.problem import Problem
+
+DEFAULT_PIVOTING = 0.01
+_SLACKS = (20, 100, 400, 1600, 6400)  # percent of workspace over the estimate, for delayed pivots
+_OUT_OF_WORKSPACE = (-8, -9, -14, -15, -17, -20)
+_SINGULAR, _OUT_OF_MEMORY, _OVER_THE_CAP = -10, -13, -19
+_PREFIX = "mpiscar_"
+
+
+class SingularShift(MpiscarError):
+    """The shift lies on a level."""
+
+
+def slepc_available() -> bool:
+    return all(find_spec(package) for package in ("slepc4py", "petsc4py", "mpi4py"))
+
+
+def require_slepc(method: str) -> None:
+    if not slepc_available():
+        raise InputError(
+            f"The {method} method needs SLEPc, which is not installed. Run through scripts/with-env in a checkout, "
+            "or install slepc4py from conda-forge. The dense and filter methods need neither."
+        )
+
+
+@cache
+def slepc() -> tuple[Any, Any]:
+    """The PETSc and SLEPc modules, started late and on this rank alone, since other groups may never need them."""
+    from mpi4py import MPI  # isort: skip
+    import slepc4py
+
+    # PETSc's handlers make a closed socket or a logout fatal, and so does removing them afterwards.
+    slepc4py.init(["mpiscar", "-no_signal_handler"], comm=MPI.COMM_SELF)
+    from petsc4py import PETSc
+    from slepc4py import SLEPc
+
+    if PETSc.ScalarType is not np.float64:
+        raise InputError("This PETSc is not built for real double precision. Use the one from scripts/with-env.")
+    return PETSc, SLEPc
+
+
+def petsc_matrix(problem: Problem) -> Any:
+    """With every diagonal entry present, so that shifting keeps the pattern."""
+    PETSc, _ = slepc()
+    local, rows = problem.matrix.tocoo(), np.arange(len(problem.rows))
+    places = (np.r_[local.row, rows], np.r_[local.col, rows + problem.rows.start])
+    csr = type(problem.matrix)((np.r_[local.data, np.zeros(len(rows))], places), shape=local.shape)
+    matrix = PETSc.Mat().createAIJ(
+        ((len(rows), problem.dimension),) * 2,
+        csr=(csr.indptr.astype(PETSc.IntType), csr.indices.astype(PETSc.IntType), csr.data),
+        comm=problem.comm.mpi or PETSc.COMM_SELF,
+    )
+    matrix.setOption(PETSc.Mat.Option.SYMMETRIC, True)
+    matrix.setOption(PETSc.Mat.Option.SYMMETRY_ETERNAL, True)
+    return matrix
+
+
+def use_mumps(ksp: Any) -> None:
+    ksp.setType("preonly")
+    ksp.getPC().setType("cholesky")
+    ksp.getPC().setFactorSolverType("mumps")
+
+
+def spread_overhead(ranks: int) -> float:
+    """A factor shared by several ranks takes more memory in all, for buffers and uneven fronts."""
+    return 1.0 if ranks == 1 else 1.3
+
+
+@dataclass(frozen=True)
+class FactorSize:
+    """`bytes` is all that MUMPS would need on one rank: the factor and the stack of fronts."""
+
+    entries: float
+    flops: float
+    bytes: float
+
+    def scaled(self, ratio: float) -> "FactorSize":
+        """For a similar block with `ratio` times the dimension. The powers are measured on PXP chains."""
+        return FactorSize(self.entries * ratio**1.9, self.flops * ratio**2.8, self.bytes * ratio**1.9)
+
+
+class Factorization:
+    """One ordering and analysis, reused for every shift."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._problem, self.matrix = problem, petsc_matrix(problem)
+        self._transform: Any = None
+        self._factor: Any = None
+        self._blocks: dict[int, tuple[Any, Any]] = {}
+        self._slacks = list(_SLACKS)
+
+    def factor(self, shift: float, *, pivoting: float = DEFAULT_PIVOTING) -> int:
+        """Factor H - shift and return the number of levels below the shift, by Sylvester's law of inertia."""
+        while (status := self._attempt(shift, pivoting, {})) < 0:
+            self.forget()  # a failed factor keeps its error for good
+            if status == _SINGULAR:
+                raise SingularShift(f"H - {shift!r} is singular. Move the window's edges slightly.")
+            if status not in _OUT_OF_WORKSPACE or len(self._slacks) == 1:
+                cause = "ran out of memory" if status in (_OUT_OF_MEMORY, *_OUT_OF_WORKSPACE) else "failed"
+                raise MpiscarError(
+                    f"MUMPS {cause} (INFOG(1) = {status}) on a block of dimension {self._problem.dimension:,}. "
+                    'Use more nodes, or set spectrum.method = "filter".'
+                )
+            del self._slacks[0]
+        return self._factor.getMumpsInfog(12)
+
+    def estimate(self) -> FactorSize:
+        """A cap of 1 MB stops MUMPS after its analysis."""
+        self._attempt(math.e, DEFAULT_PIVOTING, {"icntl_23": 1})
+        entries = self._factor.getMumpsInfog(20)
+        needed = 1e6 * self._factor.getMumpsInfog(17) / spread_overhead(self._problem.comm.size)
+        size = FactorSize(entries if entries >= 0 else -1e6 * entries, self._factor.getMumpsRinfog(1), needed)
+        self.forget()
+        return size
+
+    def solve(self, columns: np.ndarray) -> np.ndarray:
+        """(H - shift)^-1 on all columns in one pass over the factor."""
+        width = columns.shape[1]
+        if width not in self._blocks:
+            self._blocks[width] = (self._block(width), self._block(width))
+        source, target = self._blocks[width]
+        dense = source.getMat()
+        dense.getDenseArray()[:] = columns
+        source.restoreMat(dense)
+        operator = self._transform.getOperator()
+        source.matMult(operator, target)
+        self._transform.restoreOperator(operator)
+        dense = target.getMat()
+        result = dense.getDenseArray(readonly=True).copy(order="F")
+        target.restoreMat(dense)
+        return result
+
+    def close(self) -> None:
+        """Collective. Under MPI, PETSc's objects are not freed when Python drops them."""
+        self.forget()
+        for block in (block for pair in self._blocks.values() for block in pair):
+            block.destroy()
+        comm = self.matrix.comm
+        slepc()[0].garbage_cleanup(comm)
+        self.matrix.destroy()
+
+    def _attempt(self, shift: float, pivoting: float, extra: dict[str, int]) -> int:
+        PETSc, SLEPc = slepc()
+        if self._transform is not None:
+            self._factor.setMumpsCntl(1, pivoting)
+            self._transform.setShift(shift)
+        else:
+            # METIS (7), and no ScaLAPACK root (13), whose pivots the inertia would silently miss.
+            settings = {"icntl_7": 5, "icntl_13": 1, "icntl_14": self._slacks[0], "cntl_1": pivoting, **extra}
+            options = PETSc.Options(f"{_PREFIX}st_mat_mumps_")
+            for key, value in settings.items():
+                options[key] = value
+            self._transform = transform = SLEPc.ST().create(self.matrix.comm)
+            transform.setOptionsPrefix(_PREFIX)
+            transform.setMatrices([self.matrix])
+            transform.setType("sinvert")
+            transform.setMatStructure(PETSc.Mat.Structure.SAME)
+            transform.setShift(shift)
+            transform.setTransform(True)
+            ksp = transform.getKSP()
+            use_mumps(ksp)
+            transform.restoreOperator(transform.getOperator())  # sets SLEPc's defaults, so that ours come last
+            ksp.setErrorIfNotConverged(False)
+            transform.setUp()
+            self._factor = ksp.getPC().getFactorMatrix()
+            for key in settings:
+                del options[key]
+        self._transform.getKSP().setUp()
+        return self._factor.getMumpsInfog(1)
+
+    def _block(self, width: int) -> Any:
+        block, rows = slepc()[1].BV().create(self.matrix.comm), len(self._problem.rows)
+        block.setSizes((rows, self._problem.dimension), width)
+        block.setLeadingDimension(rows)  # BV pads odd lengths, and MUMPS would then read shifted columns
+        block.setType("mat")
+        return block
+
+    def forget(self) -> None:
+        """Free the factor. The next one starts with a new analysis."""
+        if self._transform is not None:
+            self._factor.destroy()
+            self._transform.destroy()
+            slepc()[0].garbage_cleanup(self.matrix.comm)
+            self._transform = None

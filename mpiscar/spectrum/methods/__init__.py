@@ -1,0 +1,1 @@
+"""The ways to find the eigenpairs of a slice."""

@@ -1,0 +1,1 @@
+"""From a request to slices, methods and costs."""

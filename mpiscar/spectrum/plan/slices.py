@@ -1,0 +1,131 @@
+"""From the levels that a job asks for to slices: half-open intervals of energy, solved and stored one by one."""
+
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from mpiscar.spectrum.levels import SpectralBounds
+from mpiscar.spectrum.plan.density import Density
+
+Interval = tuple[float, float]
+
+# Edges sit on a grid, so that rounding cannot make them depend on the number of ranks, and off its points
+# by an irrational part of a step, so that they miss the round energies where degenerate levels lie.
+_GRID, _OFF_GRID = 2.0**-22, np.sqrt(0.19)
+
+
+def _snapped(edge: float, bounds: SpectralBounds) -> float:
+    step = _GRID * 2.0 ** np.round(np.log2(bounds.width) + _OFF_GRID)
+    return float(np.copysign((np.floor(abs(edge) / step + _OFF_GRID) + _OFF_GRID) * step, edge))
+
+
+def everything(bounds: SpectralBounds) -> Interval:
+    return _snapped(bounds.enclosure[0], bounds), _snapped(bounds.enclosure[1], bounds)
+
+
+def padded(low: float, high: float, density: Density) -> Interval:
+    """A little more than [low, high], which keeps edges and shifts clear of any level that the job aims at."""
+    bounds = density.bounds
+    bottom, top = everything(bounds)
+    low, high = np.clip([low, high], bottom, top)
+    pad = 0.003 * (high - low) + bounds.width * max(0.2 / max(density.counts[-1], 50), 4 * _GRID)
+    return max(bottom, _snapped(low - pad, bounds)), min(top, _snapped(high + pad, bounds))
+
+
+def around(target: float, levels: float, density: Density) -> Interval:
+    """The interval centred on `target` that is expected to hold so many levels."""
+    if levels >= density.counts[-1]:
+        return everything(density.bounds)
+    radii = np.sort(np.abs(density.energies - target))
+    radius = np.interp(levels, density.below(target + radii) - density.below(target - radii), radii)
+    return padded(target - radius, target + radius, density)
+
+
+def with_margin(count: int) -> float:
+    """Enough more than `count` that the survey's noise seldom calls for a second round."""
+    return 1.02 * count + 1.3 * np.sqrt(count) + 2
+
+
+def merged(intervals: Iterable[Interval]) -> list[Interval]:
+    union: list[Interval] = []
+    for low, high in sorted(intervals):
+        if union and low <= union[-1][1]:
+            union[-1] = (union[-1][0], max(high, union[-1][1]))
+        else:
+            union.append((low, high))
+    return union
+
+
+def _pieces(intervals: Sequence[Interval], breaks: Iterable[float]) -> list[Interval]:
+    edges = sorted({*breaks, *(edge for interval in intervals for edge in interval)})
+    return [piece for piece in pairwise(edges) if covers(intervals, *piece)]
+
+
+def covers(intervals: Iterable[Interval], low: float, high: float) -> bool:
+    return any(start <= low and high <= end for start, end in merged(intervals))
+
+
+def new_slices(
+    wanted: Iterable[Interval], existing: Sequence[Interval], density: Density, levels: float, *, chiral: bool
+) -> list[Interval]:
+    """Cut what `existing` leaves of `wanted` into slices of about `levels` levels at most.
+
+    In a `chiral` spectrum slices mirror each other where they can, so that one solve serves two.
+    """
+    wanted = merged(wanted)
+    breaks = [edge for interval in existing for edge in interval]
+    mirrored = [(-high, -low) for low, high in wanted] if chiral else []
+    mirror_breaks = [edge for interval in mirrored for edge in interval]
+    if sum(density.between(*p) for p in _pieces(wanted, mirror_breaks) if covers(mirrored, *p)) > 1.5 * levels:
+        breaks += mirror_breaks
+    slices: list[Interval] = []
+    for low, high in _pieces(wanted, breaks):
+        if covers(existing, low, high):
+            continue
+        if chiral and high < 0:
+            edges = [-edge for edge in reversed(_cuts(-high, -low, density, levels, chiral))]
+        else:
+            edges = _cuts(low, high, density, levels, chiral)
+        slices += pairwise(edges)
+    return slices
+
+
+def _cuts(low: float, high: float, density: Density, levels: float, chiral: bool) -> list[float]:
+    symmetric = chiral and low == -high
+    pieces = max(1, int(np.ceil(density.between(low, high) / levels)))
+    pieces += symmetric and pieces % 2 == 0  # no edge on the zero modes
+    counts = density.below(low) + density.between(low, high) * np.arange(1, pieces) / pieces
+    cuts = np.interp(counts, density.counts, density.energies)
+    # Cuts pile up on a highly degenerate level, which no edge can divide.
+    narrowest = 0.1 * levels * density.bounds.width / density.counts[-1]
+    edges = [0.0 if symmetric else low]
+    for cut in cuts:
+        if edges[-1] + narrowest < cut < high - narrowest and not (chiral and abs(cut) < narrowest):
+            edges.append(_snapped(cut, density.bounds))
+    inner = edges[1:]
+    return [low, *(-edge for edge in reversed(inner) if symmetric), *inner, high]
+
+
+def _covered_radius(target: float, slices: Sequence[Interval], bounds: SpectralBounds) -> float:
+    bottom, top = everything(bounds)
+    low, high = next(part for part in merged(slices) if part[0] <= target <= part[1])
+    return min(target - low if low > bottom else np.inf, high - target if high < top else np.inf)
+
+
+def wider(target: float, missing: int, slices: Sequence[Interval], density: Density) -> Interval:
+    """An interval round `target` that reaches past the slices, by well over `missing` expected levels."""
+    radius = _covered_radius(target, slices, density.bounds)
+    low, high = around(target, density.between(target - radius, target + radius) + 2 * missing + 8, density)
+    least = padded(target - 1.05 * radius, target + 1.05 * radius, density)
+    return min(low, least[0]), max(high, least[1])
+
+
+def shortfall(
+    energies: np.ndarray, slices: Sequence[Interval], bounds: SpectralBounds, target: float, count: int
+) -> int:
+    """How many of the `count` levels nearest the target could still lie outside the slices."""
+    radius = _covered_radius(target, slices, bounds)
+    if radius == np.inf:
+        return 0
+    return max(0, count - int(np.count_nonzero(np.abs(energies - target) < radius - 2 * bounds.tolerance)))

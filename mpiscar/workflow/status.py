@@ -1,0 +1,101 @@
+"""What `mpiscar status` prints."""
+
+from collections import Counter
+from pathlib import Path
+
+from mpiscar.errors import MpiscarError
+from mpiscar.parallel.slurm import commands as slurm
+from mpiscar.parallel.slurm.submission import LOGS, Submission
+from mpiscar.store.manifest import Manifest, Point, is_sweep
+from mpiscar.store.store import STORE_NAME, Store
+from mpiscar.store.units import METADATA
+from mpiscar.text import time_text
+from mpiscar.workflow.progress import Stage, active_since, seconds_left, stages
+
+_MOST_POINTS_SHOWN = 20
+
+
+def describe(folder: Path) -> str:
+    submission = Submission.read(folder)
+    if is_sweep(folder):
+        lines = _sweep(folder)
+    elif submission and not (folder / STORE_NAME).exists():
+        lines = [f"{folder}: submitted, and not started"]
+    else:
+        lines = _run(folder)
+    return "\n".join(lines + (_queue(submission, folder) if submission else []))
+
+
+def _run(folder: Path) -> list[str]:
+    store, since = Store(folder), active_since(folder)
+    listed = stages(store)
+    listed.append(Stage("report", all(stage.finished for stage in listed) and (folder / "report.html").is_file()))
+    current = _current(listed) if since else None
+    rows = []
+    for stage in listed:
+        state = "done" if stage.finished else "partly done" if stage.detail else "to do"
+        detail = stage.detail
+        if since and stage is current:
+            state, began = "running", max(since, (store.root / METADATA).stat().st_mtime)
+            if (left := seconds_left(stage.units, began)) is not None:
+                detail += f", about {time_text(max(left, 1))} left"
+        rows.append(f"  {stage.name:13}{state:13}{detail}".rstrip())
+    finished, model = all(stage.finished for stage in listed), store.job["model"]
+    verdict = "running" if since else "finished" if finished else "not running; `mpiscar run` continues it"
+    return [f"{folder}: {model['name']}, n = {model['n']}, {verdict}", *rows]
+
+
+def _current(listed: list[Stage]) -> Stage | None:
+    """A command may skip a stage, so one that has begun goes before one that merely comes first."""
+    unfinished = [stage for stage in listed if not stage.finished]
+    begun = [stage for stage in unfinished if any(unit.saved for unit in stage.units)]
+    newest = max(begun, key=lambda stage: max(unit.saved or 0 for unit in stage.units), default=None)
+    return newest or next(iter(unfinished), None)
+
+
+def _sweep(folder: Path) -> list[str]:
+    points = Manifest.read(folder).points
+    states = [_point_state(point) for point in points]
+    counts = Counter(state.partition(":")[0] for state in states)
+    lines = [f"{folder}: a sweep of {len(points):,} points, " + ", ".join(f"{n:,} {s}" for s, n in counts.items())]
+    open_points = [(number, state) for number, state in enumerate(states) if state not in ("done", "to do")]
+    for number, state in open_points[:_MOST_POINTS_SHOWN]:
+        values = ", ".join(f"{key} = {value}" for key, value in points[number].values.items())
+        lines.append(f"  point {number} ({values}): {state}")
+    if counts["done"] == len(points):
+        joined = (folder / "table.csv").is_file()
+        lines.append(f"  tables: {folder / 'table.csv'}" if joined else "  `mpiscar run` joins the points' tables")
+    return lines
+
+
+def _point_state(point: Point) -> str:
+    """From the root's record alone, since a sweep may have thousands of points."""
+    if not (point.folder / STORE_NAME).is_dir():
+        return "to do"
+    try:
+        store = Store(point.folder)
+    except MpiscarError:
+        return "damaged"
+    left = ["diagonalize"] * (not store.diagonalized)
+    left += [name for name in ("analyze", "train", "classify") if name not in store.published]
+    if not left:
+        return "done"
+    return f"{'running' if active_since(point.folder) else 'partly done'}: {', '.join(left)} to go"
+
+
+def _queue(submission: Submission, folder: Path) -> list[str]:
+    try:
+        if not slurm.is_set_up("squeue"):
+            raise MpiscarError("this machine has no SLURM to ask.")
+        waiting = slurm.queued(submission.jobs.values(), timeout=5)
+    except MpiscarError as error:
+        return [f"SLURM: jobs {', '.join(submission.jobs.values())} were submitted, but {error}"]
+    lines = [f"SLURM (logs in {folder / LOGS})"]
+    for name, number in submission.jobs.items():
+        states = dict.fromkeys(_job_state(job) for job in waiting if job.number == number)
+        lines.append(f"  {name:13}job {number:9}{'; '.join(list(states)[:3]) or 'ended'}")
+    return lines
+
+
+def _job_state(job: slurm.QueuedJob) -> str:
+    return f"RUNNING, {job.time_left} to its limit" if job.state == "RUNNING" else f"{job.state} ({job.reason})"

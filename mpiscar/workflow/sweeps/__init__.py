@@ -1,0 +1,1 @@
+"""A job repeated over lists of settings."""

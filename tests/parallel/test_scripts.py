@@ -1,0 +1,134 @@
+"""Job scripts, their sizes and their supervisor, without a cluster."""
+
+import os
+import shlex
+import signal
+import subprocess
+
+import pytest
+
+from mpiscar.errors import InputError
+from mpiscar.parallel.mpi.launcher import launched_size
+from mpiscar.parallel.settings import DaskTable, SlurmTable, parse_time
+from mpiscar.parallel.slurm import commands as slurm
+from mpiscar.parallel.slurm.scripts import templates
+from mpiscar.settings import validated
+from mpiscar.workflow import sizing, submit
+from mpiscar.workflow.job import Job
+from tests.parallel.support import MODEL
+from tests.support import ROOT, command, write_job
+
+NASTY = "a b'c\"d $(touch gone) `x`; #\\%j"
+
+
+@pytest.fixture
+def no_slurm(monkeypatch):
+    monkeypatch.setattr(slurm, "is_set_up", lambda program="sinfo": False)
+
+
+def program(folder, name, body):
+    (folder / name).write_text(f"#!/bin/bash\n{body}\n")
+    (folder / name).chmod(0o755)
+
+
+def test_the_templates_are_up_to_date():
+    written = {path.stem: path.read_text() for path in (ROOT / "jobs/slurm").glob("*.sbatch")}
+    assert written == {script.name: script.text() for script in templates()}, "python -m mpiscar.parallel.slurm.scripts"
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"),
+    [("90", 5400), ("90:30", 5430), ("4:00:05", 14405), ("2-3", 183600), ("2-3:04", 183840), ("1-00:00:01", 86401)],
+)
+def test_slurms_time_formats(text, seconds):
+    assert parse_time(text) == seconds
+
+
+@pytest.mark.parametrize(
+    ("table", "keys", "message"),
+    [
+        (SlurmTable, {"partition": "a\n#SBATCH --exclusive"}, "one line"),
+        (SlurmTable, {"time": "4h"}, "not a SLURM time"),
+        (SlurmTable, {"time": "10", "warning": 600}, "shorter"),
+        (SlurmTable, {"options": ["rm -rf ."]}, "sbatch options"),
+        (DaskTable, {"mode": "existing"}, "needs the address"),
+        (DaskTable, {"mode": "local", "scheduler": "node:8786"}, "its own scheduler"),
+        (DaskTable, {"worker": 2}, "Did you mean 'workers'"),
+    ],
+)
+def test_bad_tables_are_refused(table, keys, message):
+    with pytest.raises(InputError, match=message):
+        validated(table, keys, source="job")
+
+
+def test_a_users_text_stays_text_in_the_shell(tmp_path, no_slurm, monkeypatch):
+    (folder := tmp_path / NASTY).mkdir()
+    job = write_job(folder, model=MODEL, slurm={"modules": ["gcc/12 $(id)"], "launcher": "srun", "account": 1234})
+    monkeypatch.setattr(submit, "_programs", lambda: tmp_path)
+    for name in ("mpiscar", "module"):
+        program(tmp_path, name, 'printf "%s\\n" "$@"')
+    text = submit.scripts(Job.load(job), job, folder / "run")[0].text()
+    assert "#SBATCH --account=1234\n" in text
+    environment = {"PATH": f"{tmp_path}:{os.defpath}"}
+    words = subprocess.check_output(["bash", "-c", text], cwd=tmp_path, env=environment, text=True).splitlines()
+    assert words[:3] == ["load", "gcc/12", "$(id)"]
+    assert words[-7:] == ["srun", "--mpi=pmix", "mpiscar", "diagonalize", str(job), "--out", str(folder / "run")]
+    assert not (tmp_path / "gone").exists()
+    assert not (folder / "run").exists()
+
+
+def test_a_sweep_is_an_array_and_then_one_job(tmp_path, no_slurm):
+    job = write_job(tmp_path, model=MODEL, sweep={"model.delta": [0.1, 0.2, 0.3]}, slurm={"array_limit": 2})
+    array, joining = submit.preview(Job.load(job), job, tmp_path / "run").split("### sbatch")[1:]
+    assert "#SBATCH --array=0-2%2\n" in array
+    assert '--point "$SLURM_ARRAY_TASK_ID"' in array
+    assert "--dependency=afterok:<points>" in joining
+    assert "--point" not in joining.partition("exec")[2]
+
+
+def test_the_grant_holds_the_plan_that_the_run_will_make(tmp_path):
+    job = Job(model={"name": "xorx", "n": 17, "n_dw": [3, 4, 5]}, spectrum={"method": "dense"})
+    node = slurm.Node(cores=64, memory=6e9, seconds=1200, count=8)
+    plan = sizing.plan_on(job, tmp_path, node, mpi=True)
+    size = sizing.solver_size(plan, job.slurm, node)
+    assert (size.nodes, size.seconds) == (1, 1200)
+    assert size.tasks_per_node * max(task.cost.bytes_per_rank(task.ranks) for task in plan.tasks()) < size.memory <= 6e9
+
+
+def test_submitting_without_slurm_says_so_and_writes_nothing(tmp_path, no_slurm):
+    job = write_job(tmp_path, model=MODEL)
+    with pytest.raises(InputError, match="No SLURM cluster"):
+        submit.submit(Job.load(job), job, tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+def test_an_interactive_shell_is_one_process(monkeypatch):
+    monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "4")
+    assert launched_size() == 4
+    monkeypatch.setenv("SLURM_PTY_PORT", "40000")
+    assert launched_size() == 1
+
+
+SAVE = "mkdir -p run/states.zarr/sector=1/all/slice=0"
+ARRAY = {"SLURM_ARRAY_JOB_ID": "41", "SLURM_ARRAY_TASK_ID": "7"}
+
+
+@pytest.mark.parametrize(
+    ("on_warning", "variables", "status", "requeued"),
+    [
+        (f"{SAVE}; exit 75", {"SLURM_RESTART_COUNT": "9"}, 75, "requeue 41\n"),
+        ("exit 75", {"SLURM_RESTART_COUNT": "2"}, 1, ""),
+        (SAVE, ARRAY, 75, "requeue 41_7\n"),  # it carries on past its grace
+        ("exit 2", {}, 2, ""),
+    ],
+)
+def test_the_supervisor_requeues_a_stopped_job_that_gets_somewhere(tmp_path, on_warning, variables, status, requeued):
+    (tmp_path / "calls").touch()
+    program(tmp_path, "scontrol", 'echo "$@" >> calls')
+    work = f'trap {shlex.quote(on_warning)} USR1; echo "[$OMPI_MCA_btl]"; while :; do sleep 0.05; done'
+    environment = {"PATH": f"{tmp_path}:{os.defpath}", "SLURM_JOB_ID": "41"} | variables
+    line = command("supervise", "run", "--grace", 1 if on_warning == SAVE else 60, "--", "bash", "-c", work)
+    with subprocess.Popen(line, cwd=tmp_path, env=environment, stdout=subprocess.PIPE) as job:
+        assert job.stdout.readline() == b"[]\n"  # a default for one host would keep MPI off the other nodes
+        job.send_signal(signal.SIGUSR1)
+    assert (job.returncode, (tmp_path / "calls").read_text()) == (status, requeued)

@@ -1,0 +1,98 @@
+"""`mpiscar status` and `mpiscar doctor`."""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+import mpiscar
+from mpiscar.communicator import SERIAL
+from mpiscar.errors import InputError
+from mpiscar.parallel.slurm import commands as slurm
+from mpiscar.workflow import doctor
+from mpiscar.workflow.job import Job
+from mpiscar.workflow.pipeline import run_job
+from mpiscar.workflow.progress import Unit, announce, seconds_left
+from mpiscar.workflow.status import describe
+from tests.parallel.support import MODEL
+from tests.qcnn.test_aer import needs_aer_mpi
+from tests.support import needs_slepc
+
+
+def rows(folder):
+    return {line[:15].strip(): " ".join(line[15:].split()) for line in describe(folder).splitlines()[1:]}
+
+
+def test_status_follows_a_run(solved, tmp_path):
+    _, job, _, run = solved.copy(tmp_path, dask={"mode": "serial"})
+    states, slices = 2 ** (MODEL["n"] - 2), list(run.rglob("slice=*"))
+    assert rows(run)["diagonalize"] == f"done {len(slices)} of {len(slices)} slices, {states} states"
+    assert rows(run)["classify"] == "to do"
+    assert "not running" in describe(run)
+
+    store = mpiscar.run(job, run, until="classify").store
+    assert rows(run)["classify"] == f"done {states} of {states} states"
+    assert rows(run)["analyze"] == "to do"
+
+    batch = store.batches()[-1]
+    shutil.rmtree(store.result_path(store.published["classify"]["results"][0], batch))
+    progress = f"{states - (batch.stop - batch.start)} of {states} states"
+    assert rows(run)["classify"] == f"partly done {progress}"
+    with announce(run):
+        assert rows(run)["classify"] == f"running {progress}"
+    (run / ".active").touch()  # as a killed job leaves it
+    assert "not running" in describe(run)
+
+    shutil.rmtree(slices[0])
+    assert rows(run)["diagonalize"].startswith(f"partly done {len(slices) - 1} of {len(slices)} slices")
+
+
+def test_time_left_comes_from_this_starts_pace():
+    units = [Unit(50, saved=1), Unit(10, saved=1010), Unit(30, saved=1020), Unit(100, saved=None)]
+    assert seconds_left(units, since=1000, now=1025) == 100 * 20 / 40 - 5
+    assert seconds_left(units, since=2000, now=2001) is None
+
+
+def test_status_of_a_sweep(solved, tmp_path):
+    tables = {"qcnn": {"network": solved.network}, "dask": {"mode": "serial"}}
+    job = Job(model=MODEL | {"n_dw": 1}, sweep={"model.delta": [0.1, 0.2, 0.3]}, **tables)
+    run_job(job, tmp_path, "report", SERIAL, point=0)
+    run_job(job, tmp_path, "analyze", SERIAL, point=2)
+    assert describe(tmp_path).splitlines() == [
+        f"{tmp_path}: a sweep of 3 points, 1 done, 1 to do, 1 partly done",
+        "  point 2 (model.delta = 0.3): partly done: train, classify to go",
+    ]
+
+
+def test_status_refuses_other_folders(tmp_path):
+    with pytest.raises(InputError, match="is not a run"):
+        describe(tmp_path)
+
+
+def test_status_loads_nothing_heavy(solved):
+    code = "import sys, pathlib; from mpiscar.workflow.status import describe; describe(pathlib.Path(sys.argv[1]))"
+    loaded = subprocess.check_output([sys.executable, "-c", f"{code}; print(*sys.modules)", solved.folder], text=True)
+    assert not {"numba", "zarr", "scipy", "pandas", "dask", "mpi4py"} & set(loaded.split())
+
+
+@needs_slepc
+@needs_aer_mpi
+@pytest.mark.slow
+def test_doctor_tells_working_from_missing(monkeypatch):
+    monkeypatch.setattr(slurm, "is_set_up", lambda program="sinfo": False)
+    verdicts = {part: verdict for part, verdict, _ in doctor.diagnose()}
+    working = ("mpiscar", "MPI", "SLEPc", "MUMPS", "Dask", "Aer", "Aer MPI")
+    assert verdicts == dict.fromkeys(working, "ok") | {"SLURM": "missing"}
+
+
+@needs_slepc
+@pytest.mark.slow
+def test_doctor_finds_a_broken_build(tmp_path, monkeypatch):
+    (tmp_path / "packages/qiskit_aer").mkdir(parents=True)
+    (tmp_path / "packages/qiskit_aer/__init__.py").write_text("raise ImportError('libmpi.so.12 is gone')")
+    monkeypatch.setenv("MPISCAR_AER_MPI", str(tmp_path))
+    verdict, detail = doctor._verdict(doctor._aer_mpi)
+    assert verdict == "broken"
+    assert "libmpi.so.12 is gone" in detail
+    assert "scripts/build-aer-mpi" in detail
