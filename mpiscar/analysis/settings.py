@@ -1,42 +1,49 @@
 """The `[analysis]` table: columns beyond the standard ones, and what the report draws."""
 
-import re
-
 from pydantic import Field, field_validator
 
+from mpiscar.analysis.columns import COLUMNS, Column
+from mpiscar.analysis.columns.column import check_column_name
+from mpiscar.analysis.columns.entropy import entropy_at
+from mpiscar.analysis.columns.expectation import operator_column
 from mpiscar.basis.settings import TermTable
-from mpiscar.basis.terms import Lattice, Term
+from mpiscar.basis.terms import Lattice
 from mpiscar.errors import InputError
 from mpiscar.settings import OneOrMore, Table
 
-_TAKEN = re.compile(
-    "energy|residual|sector|block|degeneracy|basis_fixed|entropy(_.*)?|participation_ratio|reference_overlap"
-    "|sz_mean|sz_variance|(ferro|antiferro|k)_weight|known_scar|classifier|q|marked|agreement"
-    "|row|candidate|matched_.*|point|seeds?|states|spacing_ratio|.*_error"
-)
-
 
 class AnalysisTable(Table):
-    cuts: OneOrMore[int] = ()
-    operators: dict[str, TermTable] = Field(default_factory=dict)
-    broadening: float | None = Field(None, gt=0)
+    cuts: OneOrMore[int] = Field((), description="Each cut c adds the column `entropy_c`, of sites 1 to c.")
+    operators: dict[str, TermTable] = Field(
+        default_factory=dict, description="A column for each name: the mean of an operator, written like a term."
+    )
+    broadening: float | None = Field(
+        None,
+        gt=0,
+        description="The standard deviation of the Gaussian in the report's densities of energies. By default it is "
+        "the preset's, or 1% of the table's range.",
+    )
 
     @field_validator("operators")
     @classmethod
     def _column_names(cls, operators: dict[str, TermTable]) -> dict[str, TermTable]:
         for name in operators:
-            if not re.fullmatch("[A-Za-z][A-Za-z0-9_]*", name):
-                raise ValueError(f"{name!r} names a column, so it takes a letter and then letters, digits or _.")
-            if _TAKEN.fullmatch(name):
+            check_column_name(name)
+            if name in COLUMNS or name.startswith("entropy_"):
                 raise ValueError(f"the tables keep the name {name!r} for a column of their own. Choose another name.")
         return operators
 
-    def terms(self, lattice: Lattice) -> dict[str, Term]:
-        return {name: term.build(lattice, name) for name, term in self.operators.items()}
-
-    def check(self, lattice: Lattice) -> None:
-        """Refuse what does not fit on the chain."""
+    def columns(self, lattice: Lattice) -> list[Column]:
+        """The columns that this table adds. What does not fit on the lattice is refused."""
         for cut in self.cuts:
             if not 1 <= cut < lattice.n:
                 raise InputError(f"analysis.cuts: a cut lies after one of the sites 1 to {lattice.n - 1}, not {cut}.")
-        self.terms(lattice)
+        entropies = [entropy_at(cut) for cut in dict.fromkeys(self.cuts)]
+        operators = [operator_column(name, term.build(lattice, name)) for name, term in self.operators.items()]
+        return entropies + operators
+
+    def check(self, lattice: Lattice) -> None:
+        self.columns(lattice)
+
+    def terms(self, lattice: Lattice) -> list[Column]:
+        return self.columns(lattice)

@@ -3,11 +3,9 @@
 import pandas as pd
 
 from mpiscar.analysis.matching import NEIGHBOURS
-from mpiscar.models import xorx_figures as xorx
 from mpiscar.report import general, towers
 from mpiscar.report.findings import Findings
 from mpiscar.report.page import Listing, Picture, Section
-from mpiscar.report.style import CaptionedFigure
 
 TOP = 15
 
@@ -35,22 +33,25 @@ def sections(findings: Findings) -> list[Section]:
     return [
         *_listed(_candidates(findings)),
         *_listed(*_rankings(findings)),
-        *_drawn("fig2", general.entropy_and_participation(findings)),
-        *_drawn("scores", general.scores(findings)),
         *_listed(_known_scars(findings)),
-        *_drawn("fig12" if findings.model.name == "pxp" else "fig13", towers.towers(findings)),
-        *_drawn("fig3", general.revivals(findings)),
-        *_drawn("fig6", xorx.magnetisation(findings)),
-        *_drawn("fig9", xorx.subspace_weights(findings)),
-        *_drawn("fig5", xorx.single_wall(findings)),
-        *_drawn("observables", general.extra_columns(findings)),
-        *_drawn("levels", general.level_spacings(findings)),
+        *_pictures(findings),
         *_listed(_level_statistics(findings), _degenerate_spaces(findings)),
     ]
 
 
-def _drawn(name: str, plate: CaptionedFigure | None) -> list[Section]:
-    return [Picture.of(name, plate)] if plate else []
+def _pictures(findings: Findings) -> list[Picture]:
+    """The general figures, and then the preset's own. One of those replaces a general one of the same heading."""
+    figures = {
+        "fig2": general.entropy_and_participation(findings),
+        "scores": general.scores(findings),
+        "fig13": towers.towers(findings),
+        "fig3": general.revivals(findings),
+        "observables": general.extra_columns(findings),
+        "levels": general.level_spacings(findings),
+        **getattr(findings.model, "figures", lambda _: {})(findings),
+    }
+    by_heading = {figure.heading: (name, figure) for name, figure in figures.items() if figure}
+    return [Picture.of(name, figure) for name, figure in by_heading.values()]
 
 
 def _listed(*listings: Listing) -> list[Section]:

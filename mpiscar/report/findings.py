@@ -7,16 +7,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mpiscar.analysis.level_statistics import EDGE, at_edge, spacing_ratios
+from mpiscar.analysis.columns import COLUMNS, STANDARD
+from mpiscar.analysis.level_statistics import EDGE, at_edge
 from mpiscar.analysis.matching import matched_medians
+from mpiscar.analysis.stored_levels import LevelSeries, level_series
 from mpiscar.errors import InputError
-from mpiscar.models.table import ModelTable
+from mpiscar.report.preset import Preset
 from mpiscar.store.table import StoredStates
 
 
 @dataclass(frozen=True, eq=False)
 class Findings:
-    model: ModelTable
+    model: Preset
     stored: StoredStates
 
     @cached_property
@@ -77,35 +79,45 @@ class Findings:
         store = self.stored.store
         return sum(not store.slice_attributes(key)["count_proved"] for key in self.stored.keys)
 
-    def spacing_ratios(self, edge: float = EDGE) -> dict[tuple[int, str], np.ndarray]:
-        """For each (sector, block). No spacing reaches across levels that the table lacks."""
-        stored, runs = self.stored, dict[tuple[int, str], list[np.ndarray]]()
-        listed, plans = np.isin(np.arange(len(stored.energies)), stored.rows), stored.store.plans
-        bounds = np.searchsorted(stored.slice_numbers, np.arange(len(stored.keys) + 1))
-        levels = np.where(listed, stored.energies, np.nan)  # NaN marks a break
-        for key, start, stop in zip(stored.keys, bounds, bounds[1:], strict=False):
-            slices = plans[key.sector].slices
-            parts = runs.setdefault((key.sector, key.block), [])
-            parts += [np.full(int(slices[key.index - 1][1] != slices[key.index][0]), np.nan), levels[start:stop]]
-        return {
-            block: spacing_ratios(_between_breaks(np.concatenate(parts)), plans[block[0]].bounds, edge=edge)
-            for block, parts in runs.items()
-        }
+    @property
+    def added_columns(self) -> list[str]:
+        """The table's columns that came from outside the package, and from the job's `[analysis]` table."""
+        settings = self.stored.store.job["analysis"]
+        registered = [column.name for column in COLUMNS.values() if column not in STANDARD]
+        names = [*registered, *settings["operators"], *(f"entropy_{cut}" for cut in settings["cuts"])]
+        return [name for name in dict.fromkeys(names) if name in self.table]
+
+    @cached_property
+    def level_series(self) -> list[LevelSeries]:
+        return level_series(self.stored)
 
     @property
     def mean_spacing_ratio(self) -> float:
         """Over all blocks. NaN where there are too few levels."""
-        ratios = np.concatenate([np.empty(0), *self.spacing_ratios().values()])
-        return float(ratios.mean()) if len(ratios) else np.nan
+        if not self.level_series:
+            return np.nan
+        return float(np.concatenate([series.ratios for series in self.level_series]).mean())
 
     def level_statistics(self, edge: float = EDGE) -> pd.DataFrame:
-        """The mean spacing ratio of each block that has some, with its standard error."""
+        """The mean spacing ratio of each series of levels, with its standard error and its random-matrix value."""
         rows = [
-            (*block, len(ratios), ratios.mean(), ratios.std(ddof=1) / np.sqrt(len(ratios)))
-            for block, ratios in self.spacing_ratios(edge).items()
-            if len(ratios) > 1
+            {
+                "sector": series.sector,
+                "block": series.block,
+                "fragment": series.fragment,
+                "total_spin": series.total_spin,
+                "ratios": len(series.ratios),
+                "mean_ratio": series.ratios.mean(),
+                "error": series.ratios.std(ddof=1) / np.sqrt(len(series.ratios)),
+                "ensemble": series.ensemble.name,
+                "expected": series.expected,
+            }
+            for series in (self.level_series if edge == EDGE else level_series(self.stored, edge=edge))
+            if len(series.ratios) > 1
         ]
-        return pd.DataFrame(rows, columns=["sector", "block", "ratios", "mean_ratio", "error"])
+        labels = [name for name in ("fragment", "total_spin") if any(row[name] is not None for row in rows)]
+        columns = ["sector", "block", *labels, "ratios", "mean_ratio", "error", "ensemble", "expected"]
+        return pd.DataFrame(rows, columns=columns)
 
     def degenerate_spaces(self) -> pd.DataFrame:
         """The levels with an arbitrary basis, by what does not depend on it: summed overlap and mean q."""
@@ -117,7 +129,3 @@ class Findings:
         spaces = levels.agg(energy=("energy", "mean"), mean_q=("q", "mean"), fixed=("basis_fixed", "sum"))
         spaces = spaces.assign(reference_overlap=levels["reference_overlap"].sum(min_count=1)).reset_index()
         return spaces[spaces["fixed"] < spaces["degeneracy"]].drop(columns="level")
-
-
-def _between_breaks(levels: np.ndarray) -> list[np.ndarray]:
-    return [levels[run] for run in np.ma.clump_unmasked(np.ma.masked_invalid(levels))] if len(levels) else []

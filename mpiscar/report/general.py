@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mpiscar.analysis import level_statistics as levels
+from mpiscar.analysis.level_statistics import GOE, GUE, POISSON
 from mpiscar.analysis.matching import distinct_partners
 from mpiscar.dynamics.fidelity import fidelity, quench
 from mpiscar.report import style
@@ -22,6 +22,11 @@ _REVIVAL_LOOKS = {
     "unmarked states": (style.GREEN, "-."),
     _CONTROL: ("black", ":"),
     "reference state": (style.PURPLE, "-"),
+}
+_ENSEMBLE_LOOKS = {
+    GOE.name: {"color": style.BLUE},
+    GUE.name: {"color": style.GREEN},
+    POISSON.name: {"color": style.RED, "ls": "--"},
 }
 
 Curves = dict[str, tuple[np.ndarray, np.ndarray]]
@@ -100,29 +105,37 @@ def _revival_period(energies: np.ndarray, scars: np.ndarray) -> float:
 
 
 def level_spacings(findings: Findings) -> CaptionedFigure | None:
-    ratios = np.concatenate(list(findings.spacing_ratios().values()))
-    if len(ratios) < _FEWEST_RATIOS:
+    """A panel for each ensemble, since only some blocks of a model may have an antiunitary symmetry."""
+    pooled = {}
+    for ensemble in (GOE, GUE):
+        ratios = [series.ratios for series in findings.level_series if series.ensemble is ensemble]
+        if sum(map(len, ratios)) >= _FEWEST_RATIOS:
+            pooled[ensemble] = np.concatenate(ratios)
+    if not pooled:
         return None
-    figure, ((axes,),) = style.panels(1, 1)
-    density, edges = np.histogram(ratios, int(np.clip(len(ratios) ** 0.4, 5, 40)), (0, 1), density=True)
-    axes.stairs(density, edges, fill=True, color="#cccccc", label=f"this run: mean {ratios.mean():.3f}")
+    figure, panels = style.two_abreast(len(pooled))
     r = np.linspace(0, 1, 101)
-    axes.plot(r, levels.goe_density(r), color=style.BLUE, label=f"GOE: {levels.GOE:.3f}")
-    axes.plot(r, levels.poisson_density(r), "--", color=style.RED, label=f"Poisson: {levels.POISSON:.3f}")
-    axes.set(xlabel="ratio r of consecutive level spacings", ylabel="probability density", xlim=(0, 1))
-    caption = (
-        f"{len(ratios):,} ratios, taken within each symmetry block, without zero modes or the spectrum's edges. "
-        "Scars are exceptions only in a chain that is otherwise chaotic, as GOE statistics indicate."
-    )
-    return CaptionedFigure("Level statistics", caption, style.finish(figure))
+    sentences = []
+    for axes, (ensemble, ratios) in zip(panels, pooled.items(), strict=True):
+        bins = int(np.clip(len(ratios) ** 0.4, 5, 40))
+        axes.stairs(*np.histogram(ratios, bins, (0, 1), density=True), fill=True, color="#cccccc", label="this run")
+        for curve in (ensemble, POISSON):
+            axes.plot(r, curve.density(r), label=f"{curve.name}: {curve.mean_ratio:.3f}", **_ENSEMBLE_LOOKS[curve.name])
+        axes.set(xlabel="ratio r of consecutive level spacings", ylabel="probability density", xlim=(0, 1))
+        sentences.append(
+            f"The mean of {len(ratios):,} ratios is {ratios.mean():.3f} ± {ratios.std() / np.sqrt(len(ratios)):.3f}, "
+            f"where a chaotic model gives {ensemble.mean_ratio:.3f} ({ensemble.name}) and an integrable or localised "
+            f"one {POISSON.mean_ratio:.3f} (Poisson)."
+        )
+    sentences.append("Ratios are taken within each symmetry block, without zero modes or the spectrum's edges.")
+    return CaptionedFigure("Level statistics", " ".join(sentences), style.finish(figure))
 
 
 def extra_columns(findings: Findings) -> CaptionedFigure | None:
-    settings = findings.stored.store.job["analysis"]
-    columns = [*settings["operators"], *(f"entropy_{cut}" for cut in dict.fromkeys(settings["cuts"]))][:_MAX_EXTRAS]
+    columns = findings.added_columns[:_MAX_EXTRAS]
     if not columns:
         return None
     figure, _, titles = style.by_sector(findings.states, findings.model, columns)
     return CaptionedFigure(
-        "Observables", "The columns that the job's [analysis] table adds.", style.finish(figure, titles)
+        "Observables", "The columns that were added to the standard ones.", style.finish(figure, titles)
     )

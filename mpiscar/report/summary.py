@@ -4,10 +4,8 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from mpiscar.models.table import ModelTable
 from mpiscar.report.findings import Findings
-
-_NAMES = {"xorx": "xorX", "pxp": "PXP", "ssh": "SSH", "custom": "Custom"}
+from mpiscar.report.preset import Preset
 
 
 def counted(number: int, noun: str) -> str:
@@ -15,17 +13,11 @@ def counted(number: int, noun: str) -> str:
 
 
 def model_name(name: str) -> str:
-    return f"{_NAMES[name]} chain"
+    return f"{name} chain"
 
 
-def title(model: ModelTable) -> str:
-    """The model and its plain settings."""
-    record = model.record()
-    general = set(ModelTable.model_fields) - {"n"}
-    given = {key: value for key, value in record.items() if value is not False and value not in (None, [])}
-    shown = [f"{key} = {setting(value)}" for key, value in given.items() if key not in general]
-    terms = [counted(len(model.terms), "term" if model.name == "custom" else "extra term")] if model.terms else []
-    return ", ".join([model_name(model.name), *shown, *terms])
+def title(model: Preset) -> str:
+    return getattr(model, "describe", lambda: f"n = {model.n}")()
 
 
 def setting(value: Any) -> str:

@@ -123,13 +123,12 @@ class RunAnalysis:
         return self.stored.energies[states]
 
     def _measure(self, settings: dict[str, Any], rows: Any, client: Any) -> np.ndarray:
-        from mpiscar.analysis.observables import extra_columns
+        from mpiscar.analysis.observables import column_values
         from mpiscar.analysis.settings import AnalysisTable
         from mpiscar.results.states import measure_states
 
         table, lattice = validated(AnalysisTable, settings, source="analysis"), self.model.build().lattice
-        table.check(lattice)
-        measure = partial(extra_columns, table.cuts, table.terms(lattice))
+        measure = partial(column_values, table.columns(lattice))
         return measure_states(self.stored, self._states(rows), measure, client)
 
 

@@ -5,16 +5,32 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 from mpiscar.analysis.entanglement import bipartition
+from mpiscar.analysis.windows import window
 from mpiscar.basis.sector import Sector
 from mpiscar.basis.terms import Lattice
 from mpiscar.models.pxp import pxp
 from mpiscar.models.xorx import tower_scar, xorx
 
 
-def plain_entropy(configurations, amplitudes, n, cut):
-    full = np.zeros(2**n)
+def plain_matrix(configurations, amplitudes, n, sites, levels=2):
+    """From the full tensor. A single number is a cut."""
+    axes = list(range(sites)) if isinstance(sites, int) else [site - 1 for site in sites]
+    full = np.zeros(levels**n, complex)
     full[configurations] = amplitudes
-    return special.entr(np.linalg.svd(full.reshape(2**cut, -1), compute_uv=False) ** 2).sum()
+    return np.moveaxis(full.reshape([levels] * n), axes, range(len(axes))).reshape(levels ** len(axes), -1)
+
+
+def plain_weights(*arguments):
+    return np.linalg.svd(plain_matrix(*arguments), compute_uv=False) ** 2
+
+
+def plain_entropy(*arguments):
+    return special.entr(plain_weights(*arguments)).sum()
+
+
+def random_states(sector):
+    states = np.random.default_rng(0).normal(size=(2, sector.dimension, 2)) @ [1, 1j]
+    return states / np.linalg.norm(states, axis=1, keepdims=True)
 
 
 @st.composite
@@ -25,7 +41,7 @@ def sectors(draw):
     return Sector(chain, blockade=draw(st.booleans()), **conserved)
 
 
-@settings(max_examples=150, deadline=None, derandomize=True)
+@settings(max_examples=40, deadline=None, derandomize=True)
 @given(sectors())
 def test_every_cut_of_any_sector_agrees_with_the_full_tensor(sector):
     assume(sector.dimension)
@@ -35,6 +51,35 @@ def test_every_cut_of_any_sector_agrees_with_the_full_tensor(sector):
     for cut in range(1, n):
         expected = [plain_entropy(sector.configurations(), state, n, cut) for state in states]
         assert bipartition(sector, cut).entropy(states) == pytest.approx(expected, abs=1e-11)
+
+
+@settings(max_examples=100, deadline=None, derandomize=True)
+@given(sectors(), st.data())
+def test_any_sites_of_complex_states_agree_with_the_full_tensor(sector, data):
+    assume(sector.dimension)
+    n, states = sector.lattice.n, random_states(sector)
+    sites = data.draw(st.lists(st.integers(1, n), min_size=1, max_size=min(n - 1, 7), unique=True))
+    arguments = (sector.configurations(), states[1], n, sites, getattr(sector.lattice, "levels", 2))
+    weights = plain_weights(*arguments)
+    split = bipartition(sector, sites)
+    spectrum = split.spectrum(states)[1]
+    assert spectrum[spectrum > 1e-14] == pytest.approx(weights[weights > 1e-14], abs=1e-12)
+    weights = weights[weights > 1e-20]
+    renyi = {1: stats.entropy(weights), 1 + 1e-13: stats.entropy(weights), np.inf: -np.log(weights[0])}
+    renyi |= {alpha: np.log(np.sum(weights**alpha)) / (1 - alpha) for alpha in (0, 0.5, 1.2, 2)}
+    assert {alpha: split.entropy(states, alpha)[1] for alpha in renyi} == pytest.approx(renyi, abs=1e-10)
+
+    view = window(sector, sites)
+    matrix = plain_matrix(*arguments)[view.patterns]
+    assert view.density_matrices(states)[1] == pytest.approx(matrix @ matrix.conj().T, abs=1e-12)
+    assert view.from_matrices(view.matrices(states)) == pytest.approx(states)
+
+
+def test_sites_that_interleave_under_a_blockade():
+    sector, sites = Sector(Lattice(16, True), blockade=True), range(1, 17, 2)
+    states = random_states(sector)
+    expected = [plain_entropy(sector.configurations(), state, 16, sites) for state in states]
+    assert bipartition(sector, sites).entropy(states) == pytest.approx(expected, abs=1e-11)
 
 
 def test_a_scar_of_forty_sites_has_the_entropy_of_its_counting_matrix():

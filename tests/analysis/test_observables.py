@@ -17,7 +17,7 @@ def ring():
 
 def test_every_column_agrees_with_the_full_state(ring):
     n, table = 10, ring.table()
-    sz = sum(string_operator("Z", site, n) for site in range(2, n))
+    sz = sum(string_operator("Z", site, n) for site in range(1, n + 1))
     hop = sum(string_operator(string, site, n) for string in ("XX", "YY") for site in range(1, n + 1))
     lopsided = string_operator("Z0X", 2, n) - 2 * string_operator("Z0X", 10, n)
     for number, row in table.iloc[::3].iterrows():

@@ -20,8 +20,9 @@ def test_random_matrices_and_independent_levels_give_the_standard_ratios():
         0.39, abs=0.01
     )
     r = np.linspace(0, 1, 1001)
-    for density, mean in ((levels.goe_density, levels.GOE), (levels.poisson_density, levels.POISSON)):
-        assert np.trapezoid([density(r), r * density(r)], r) == pytest.approx([1, mean], abs=0.006)
+    for ensemble in (levels.GOE, levels.GUE, levels.POISSON):
+        density = ensemble.density(r)
+        assert np.trapezoid([density, r * density], r) == pytest.approx([1, ensemble.mean_ratio], abs=0.006)
 
 
 @pytest.mark.parametrize(
@@ -51,11 +52,11 @@ def test_disordered_ssh_is_chaotic_only_with_its_spin_flip_resolved():
 
 def test_no_spacing_reaches_from_one_window_to_the_next():
     model = {"name": "pxp", "n": 14}
-    whole = analysed(model, until="diagonalize").findings.spacing_ratios()
-    windows = analysed(model, until="diagonalize", spectrum={"target": "scars", "count": 16}).findings.spacing_ratios()
-    assert sum(map(len, windows.values())) > 8
-    for block, ratios in windows.items():
-        assert np.abs(ratios[:, None] - whole[block]).min(axis=1) == pytest.approx(0, abs=1e-8)
+    whole = {series.block: series.ratios for series in analysed(model, until="diagonalize").findings.level_series}
+    windows = analysed(model, until="diagonalize", spectrum={"target": "scars", "count": 16}).findings.level_series
+    assert sum(len(series.ratios) for series in windows) > 8
+    for series in windows:
+        assert np.abs(series.ratios[:, None] - whole[series.block]).min(axis=1) == pytest.approx(0, abs=1e-8)
 
 
 @settings(deadline=None, derandomize=True)
