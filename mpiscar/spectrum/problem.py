@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from mpiscar.communicator import SERIAL, Communicator
-from mpiscar.spectrum.linalg.product import Product
+from mpiscar.spectrum.linalg.old_product import Product
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,94 +1,165 @@
-"""A sparse matrix times eight vectors at once, with its rows spread over a communicator."""
+"""A block's matrix times several vectors: plain products, Chebyshev series and Chebyshev moments.
+
+All three are runs of one step on two arrays of vectors that take turns,
+
+    target <- scale (H - shift) source + weight input - target,
+
+so a device implements only that step. An array keeps `lanes` vectors side by side in each row, and one scattered
+read then serves them all. Complex numbers never reach a kernel: see `real_form`.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from mpiscar.communicator import Communicator
-from mpiscar.jit import kernel, load, splat, store
+from mpiscar.communicator import Communicator, to_host
 
-LANES = 8  # one cache line per row, so a scattered read wastes nothing
+BOTH_SUBLATTICES = -1
+INPUT = 2  # arrays 0 and 1 take turns
 
-
-def local_places(matrix: sparse.csr_array, comm: Communicator) -> np.ndarray:
-    """Places for this rank's rows that keep linked ones near each other in cache (reverse Cuthill-McKee)."""
-    from scipy.sparse.csgraph import reverse_cuthill_mckee
-
-    rows = comm.rows(matrix.shape[1])
-    return np.argsort(reverse_cuthill_mckee(matrix[:, rows.start : rows.stop], symmetric_mode=True))
+STEP = np.dtype([("source", "i8"), ("target", "i8"), ("sublattice", "i8"), ("scale", "f8"), ("weight", "f8")])
+"""Which array a step reads, which it updates and on which rows, and its two factors."""
 
 
-class Product:
-    """This rank's rows, or only `rows` of them, laid out for `step`.
+@dataclass(frozen=True, eq=False)
+class Series:
+    """sum_k c_k T_k((H - centre) / radius), with real coefficients.
 
-    A vector array holds this rank's entries, in order or at `places`, and then a halo: the entries of other
-    ranks that these rows read.
+    `even` promises that the centre and all odd coefficients are 0, and that the vectors vanish on the second
+    sublattice. Each step then updates only one sublattice, for half of the work. The result's rows on the
+    second sublattice mean nothing.
     """
 
-    def __init__(
-        self,
-        matrix: sparse.csr_array,
-        comm: Communicator,
-        rows: np.ndarray | None = None,
-        places: np.ndarray | None = None,
-    ) -> None:
-        self.comm, self.owned, self.halo = comm, matrix.shape[0], 0
-        places = np.arange(self.owned) if places is None else places
-        if rows is not None:
-            rows = rows[np.argsort(places[rows])]
-            matrix = matrix[rows]
-        starts = comm.row_starts(matrix.shape[1])
-        columns = matrix.indices - np.int32(starts[comm.rank])
-        foreign = (columns < 0) | (columns >= self.owned)
-        columns = places.astype(np.int32).take(columns, mode="clip")
-        if comm.size > 1:
-            needed, in_halo = np.unique(matrix.indices[foreign], return_inverse=True)
-            columns[foreign] = self.owned + in_halo
-            requests = np.split(needed, np.searchsorted(needed, starts[1:-1]))
-            asked = comm.mpi.alltoall(requests)
-            self.halo, self._sent = len(needed), places[np.concatenate(asked) - starts[comm.rank]]
-            self._outbox = np.empty((len(self._sent), LANES))
-            self._send_counts, self._receive_counts = ([LANES * len(r) for r in rs] for rs in (asked, requests))
-        indices = (places if rows is None else places[rows], matrix.indptr, columns)
-        rows, starts, columns = (np.asarray(part, np.int32).view(np.uint32) for part in indices)
-        self._matrix = (rows, starts, columns, matrix.data)
+    coefficients: np.ndarray
+    centre: float
+    radius: float
+    even: bool = False
 
-    def vectors(self, halo: int = 0) -> np.ndarray:
-        """Zeros, aligned to cache lines, with room for this product's halo or a larger one."""
-        size = (self.owned + max(self.halo, halo)) * LANES
-        raw = np.zeros(size + LANES)
-        offset = -raw.ctypes.data % 64 // 8
-        return raw[offset : offset + size].reshape(-1, LANES)
-
-    def step(
-        self, source: np.ndarray, target: np.ndarray, scale: float, shift: float, extra: np.ndarray, weight: float
-    ) -> None:
-        """target <- scale (H - shift) source + weight extra - target, on these rows: one Chebyshev step."""
-        if self.comm.size > 1:
-            np.take(source, self._sent, axis=0, out=self._outbox, mode="clip")
-            inbox = source[self.owned : self.owned + self.halo]
-            self.comm.mpi.Alltoallv((self._outbox, self._send_counts), (inbox, self._receive_counts))
-        _step(*self._matrix, source, target, scale, shift, extra, weight)
-
-    def __matmul__(self, columns: np.ndarray) -> np.ndarray:
-        result = np.empty_like(columns)
-        source, target = self.vectors(), self.vectors()
-        for first in range(0, columns.shape[1], LANES):
-            part = columns[:, first : first + LANES]
-            source[: self.owned, : part.shape[1]], target[:] = part, 0
-            self.step(source, target, 1.0, 0.0, source, 0.0)
-            result[:, first : first + LANES] = target[: self.owned, : part.shape[1]]
-        return result
+    def steps(self) -> np.ndarray:
+        """Clenshaw's recurrence, b_k = 2 x b_(k+1) - b_(k+2) + c_k v. It leaves the sum in array 0."""
+        orders = np.arange(len(self.coefficients))[::-1]
+        steps = np.zeros(len(orders), STEP)
+        steps["scale"] = np.where(orders > 0, 2, 1) / self.radius
+        steps["weight"] = self.coefficients[orders]
+        if self.even:  # b_k lies on sublattice k mod 2, so one array holds both b_(k+1) and b_(k+2)
+            steps["sublattice"] = orders % 2
+        else:
+            steps["sublattice"] = BOTH_SUBLATTICES
+            steps["target"] = orders % 2
+            steps["source"] = 1 - orders % 2
+        return steps
 
 
-@kernel
-def _step(
-    rows: np.ndarray, starts: np.ndarray, columns: np.ndarray, values: np.ndarray,
-    source: np.ndarray, target: np.ndarray, scale: float, shift: float, extra: np.ndarray, weight: float,
-) -> None:  # fmt: skip
-    for i in range(len(rows)):
-        row = rows[i] * LANES
-        total = splat(-shift, LANES) * load(source, row, LANES)
-        for entry in range(starts[i], starts[i + 1]):
-            total = total + splat(values[entry], LANES) * load(source, columns[entry] * LANES, LANES)
-        rest = splat(weight, LANES) * load(extra, row, LANES) - load(target, row, LANES)
-        store(target, row, splat(scale, LANES) * total + rest)
+def _one_step(source: int, target: int, scale: float) -> np.ndarray:
+    return np.array([(source, target, BOTH_SUBLATTICES, scale, 0.0)], STEP)
+
+
+def real_form(matrix: sparse.csr_array) -> sparse.csr_array:
+    """Each entry a + ib as the block [[a, -b], [b, a]], which acts on (real, imaginary) pairs of rows.
+
+    A Hermitian matrix becomes a real symmetric one with each level twice.
+    """
+    entries = matrix.data
+    blocks = np.stack([entries.real, -entries.imag, entries.imag, entries.real], axis=1).reshape(-1, 2, 2)
+    shape = (2 * matrix.shape[0], 2 * matrix.shape[1])
+    real = sparse.bsr_array((blocks, matrix.indices, matrix.indptr), shape=shape).tocsr()
+    real.eliminate_zeros()
+    return real
+
+
+def on_real_columns(apply: Callable[[Any], Any], columns: Any, *, complex_matrix: bool, xp: Any = np) -> Any:
+    """Apply a linear map of real columns to real or complex ones, where it stands for a matrix's `real_form`."""
+    rows, width = columns.shape
+    if complex_matrix:
+        image = apply(xp.stack([columns.real, columns.imag], axis=1).reshape(2 * rows, width))
+        return image[0::2] + 1j * image[1::2]
+    if columns.dtype.kind == "c":  # a real matrix treats the two parts as separate vectors
+        return xp.ascontiguousarray(apply(xp.ascontiguousarray(columns).view(float))).view(complex)
+    return apply(columns)
+
+
+class Product(ABC):
+    """H on columns that hold this rank's rows. Every method is collective over `comm`.
+
+    Columns are arrays of the module `xp`, NumPy or CuPy. `block_width` of them take no longer than one.
+    """
+
+    xp: Any = np
+    sent_bytes = 0  # from this rank to other nodes
+
+    def __init__(self, comm: Communicator, lanes: int, *, is_complex: bool) -> None:
+        self.comm = comm
+        self.lanes = lanes
+        self.block_width = lanes
+        self.is_complex = is_complex
+
+    def __matmul__(self, columns: Any) -> Any:
+        return self._apply(columns, _one_step(INPUT, 0, 1.0), 0.0)
+
+    def step(self, source: int, target: int, scale: float, shift: float) -> None:
+        """target <- scale (H - shift) source - target, on arrays that `load` or `read` has filled."""
+        self.run(_one_step(source, target, scale), shift)
+
+    def series(self, series: Series, columns: Any) -> Any:
+        return self._apply(columns, series.steps(), series.centre)
+
+    def moments(self, columns: np.ndarray, centre: float, radius: float) -> "Moments":
+        """Of `lanes` real columns. A complex matrix takes twice as many rows, as its `real_form` does."""
+        return Moments(self, columns, centre, radius)
+
+    def _apply(self, columns: Any, steps: np.ndarray, shift: float) -> Any:
+        def on_real(real: Any) -> Any:
+            result = self.xp.empty_like(real)
+            for first in range(0, real.shape[1], self.lanes):
+                part = real[:, first : first + self.lanes]
+                self.load(part)
+                self.run(steps, shift)
+                result[:, first : first + self.lanes] = self.read()[:, : part.shape[1]]
+            return result
+
+        result = on_real_columns(on_real, self.xp.asarray(columns), complex_matrix=self.is_complex, xp=self.xp)
+        return to_host(result) if isinstance(columns, np.ndarray) else result
+
+    @abstractmethod
+    def load(self, columns: Any) -> None:
+        """Put at most `lanes` real columns in the input array, and zeros in the other two."""
+
+    @abstractmethod
+    def run(self, steps: np.ndarray, shift: float) -> None: ...
+
+    @abstractmethod
+    def read(self, array: int = 0) -> Any:
+        """This rank's rows of an array. Where the rows were not reordered, this is a view that may be written."""
+
+    @abstractmethod
+    def overlap(self, left: int, right: int) -> float:
+        """This rank's part of the sum over all entries of the product of two arrays."""
+
+
+class Moments:
+    """mu_k = sum_v <v|T_k(x)|v>, which can be extended. No other use of the product may come in between.
+
+    Each product gives two, from T_2k = 2 T_k^2 - T_0 and T_(2k+1) = 2 T_(k+1) T_k - T_1.
+    """
+
+    def __init__(self, product: Product, columns: np.ndarray, centre: float, radius: float) -> None:
+        self._product = product
+        self._centre = centre
+        self._radius = radius
+        self._overlaps: list[float] = []
+        product.load(product.xp.asarray(columns))
+        product.run(Series(np.ones(1), centre, radius).steps(), centre)  # T_0 v
+
+    def up_to(self, count: int) -> np.ndarray:
+        product = self._product
+        for order in range(len(self._overlaps) // 2, count // 2):
+            current, following = order % 2, 1 - order % 2
+            scale = (2 if order else 1) / self._radius
+            product.step(current, following, scale, self._centre)
+            self._overlaps += [product.overlap(current, current), product.overlap(current, following)]
+        overlaps = product.comm.sum(np.reshape(self._overlaps, (-1, 2)))
+        return (2 * overlaps - overlaps[0]).ravel()

@@ -5,7 +5,7 @@ from scipy import sparse
 
 from mpiscar.spectrum.levels import SpectralBounds
 from mpiscar.spectrum.linalg.lanczos import block_lanczos
-from mpiscar.spectrum.linalg.product import LANES, Product, local_places
+from mpiscar.spectrum.linalg.old_product import LANES, Product, local_places
 from mpiscar.spectrum.problem import Eigenpairs, Problem
 
 # The degree times the slice's half-width in arccos(x). Higher needs fewer vectors but more products;

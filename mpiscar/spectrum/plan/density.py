@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg
 
 from mpiscar.spectrum.levels import SpectralBounds
-from mpiscar.spectrum.linalg.product import LANES
+from mpiscar.spectrum.linalg.old_product import LANES
 from mpiscar.spectrum.problem import Problem
 
 EXACT_DIMENSION = 500
