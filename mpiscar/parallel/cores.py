@@ -2,9 +2,11 @@
 
 import os
 import socket
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from fractions import Fraction
 
 from mpiscar.communicator import Communicator
 
@@ -50,8 +52,10 @@ class CoreShare:
     @classmethod
     def of(cls, comm: Communicator) -> "CoreShare":
         """Collective."""
-        host, cores = socket.gethostname(), own_cores()
+        host = socket.gethostname()
+        cores = own_cores()
         masks = [mask for name, mask in comm.allgather((host, cores)) if name == host]
         _neighbours_cores.update(set().union(*masks) - cores)
-        share = sum(1 / sum(core in mask for mask in masks) for core in cores)
-        return cls(max(1, int(share + 1e-9)), len(masks) == comm.size)
+        ranks_on_core = Counter(core for mask in masks for core in mask)
+        share = sum(Fraction(1, ranks_on_core[core]) for core in cores)
+        return cls(share=max(1, int(share)), single_node=len(masks) == comm.size)

@@ -123,11 +123,8 @@ def starts(folder):
     print_header("Mode", "Starts that ran their tasks, of 20")
     with ExitStack() as stack:
         stack.enter_context(servers.quiet_dask())
-        options = servers.scheduler_options(servers.LOOPBACK, credentials, 0)
-        address = stack.enter_context(servers.in_background(partial(servers.OwnScheduler, **options))).address
-        stack.enter_context(
-            servers.in_background(partial(servers.new_worker, address, credentials, threads=1, name=""))
-        )
+        cluster = servers.local_cluster(servers.LOOPBACK, credentials, servers.Dashboard(), threads=1)
+        address = stack.enter_context(cluster).scheduler_address
         pool, runs = stack.enter_context(ThreadPoolExecutor(3)), {}
         for mode, launcher in modes.items():
             theirs = {"scheduler": address, "tls_ca_file": str(pem), "tls_cert": str(pem)} if mode == "existing" else {}

@@ -3,8 +3,7 @@
 import shlex
 import shutil
 import subprocess
-from contextlib import ExitStack, suppress
-from functools import partial
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -12,7 +11,8 @@ import pytest
 import mpiscar
 from mpiscar.errors import MpiscarError
 from mpiscar.parallel.dask import tls
-from mpiscar.parallel.dask.servers import OwnScheduler, in_background, new_worker, quiet_dask, scheduler_options
+from mpiscar.parallel.dask.dashboard import Dashboard
+from mpiscar.parallel.dask.servers import local_cluster, quiet_dask
 from tests.parallel.support import can_unshare, wait_for
 from tests.qcnn.test_aer import needs_aer_mpi
 from tests.support import cli, command, needs_slepc, write_job
@@ -40,11 +40,8 @@ def test_on_three_ranks(solved, tmp_path):
 
 def test_on_an_existing_scheduler(solved, tmp_path):
     credentials, pem = tls.new_credentials(), tmp_path / "cluster.pem"
-    with ExitStack() as stack:
-        stack.enter_context(quiet_dask())
-        options = scheduler_options("127.0.0.1", credentials, 0)
-        address = stack.enter_context(in_background(partial(OwnScheduler, **options))).address
-        stack.enter_context(in_background(partial(new_worker, address, credentials, threads=1, name="theirs")))
+    with quiet_dask(), local_cluster("127.0.0.1", credentials, Dashboard(), threads=1) as theirs:
+        address = theirs.scheduler_address
         arguments = solved.copy(tmp_path, dask={"scheduler": address, "tls_ca_file": pem.name, "tls_cert": pem.name})
         pem.write_text("no key")
         with pytest.raises(MpiscarError, match=r"Cannot connect to the Dask scheduler.*credentials"):

@@ -1,14 +1,15 @@
 """Job scripts, their sizes and their supervisor, without a cluster."""
 
 import os
+import re
 import shlex
 import signal
 import subprocess
+from dataclasses import replace
 
 import pytest
 
 from mpiscar.errors import InputError
-from mpiscar.parallel.mpi.launcher import launched_size
 from mpiscar.parallel.settings import DaskTable, SlurmTable, parse_time
 from mpiscar.parallel.slurm import commands as slurm
 from mpiscar.parallel.slurm.scripts import templates
@@ -51,6 +52,8 @@ def test_slurms_time_formats(text, seconds):
         (SlurmTable, {"time": "4h"}, "not a SLURM time"),
         (SlurmTable, {"time": "10", "warning": 600}, "shorter"),
         (SlurmTable, {"options": ["rm -rf ."]}, "sbatch options"),
+        (SlurmTable, {"launcher": "mpiexec -n {rank}"}, "Did you mean 'ranks'"),
+        (SlurmTable, {"launcher": "mpiexec 'a"}, "unclosed quote"),
         (DaskTable, {"mode": "existing"}, "needs the address"),
         (DaskTable, {"mode": "local", "scheduler": "node:8786"}, "its own scheduler"),
         (DaskTable, {"worker": 2}, "Did you mean 'workers'"),
@@ -102,11 +105,31 @@ def test_submitting_without_slurm_says_so_and_writes_nothing(tmp_path, no_slurm)
     assert not (tmp_path / "run").exists()
 
 
-def test_an_interactive_shell_is_one_process(monkeypatch):
-    monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "4")
-    assert launched_size() == 4
-    monkeypatch.setenv("SLURM_PTY_PORT", "40000")
-    assert launched_size() == 1
+@pytest.mark.parametrize(
+    ("launcher", "words"),
+    [
+        ("MPIRUN", "mpirun --bind-to none mpiscar"),
+        ("srun --mpi=cray_shasta", "srun --mpi=cray_shasta mpiscar"),
+        ("mpiexec -n {ranks} --ppn {ranks_per_node} $(id)", "mpiexec -n 16 --ppn 8 '$(id)' mpiscar"),
+    ],
+)
+def test_any_command_can_be_the_launcher(launcher, words):
+    script = replace(templates()[0], launcher=SlurmTable(launcher=launcher).launcher)
+    assert script.text().splitlines()[-1].startswith(f"    {words} diagonalize")
+
+
+def test_a_users_own_memory_option_replaces_ours():
+    script = replace(templates()[0], settings=SlurmTable(options=["--mem-per-cpu=2G"]))
+    assert [line for line in script.text().splitlines() if "--mem" in line] == ["#SBATCH --mem-per-cpu=2G"]
+
+
+def test_a_job_submitted_from_a_job_inherits_none_of_its_variables(tmp_path, monkeypatch):
+    program(tmp_path, "sbatch", f"env > {tmp_path}/seen; echo 7")
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.defpath}")
+    for name in ("SLURM_JOB_ID", "SLURM_MEM_PER_CPU", "SRUN_CPUS_PER_TASK", "SLURM_CONF"):
+        monkeypatch.setenv(name, "1")
+    assert slurm.submit("") == "7"
+    assert re.findall(r"(?m)^(?:SLURM|SRUN)\w+", (tmp_path / "seen").read_text()) == ["SLURM_CONF"]
 
 
 SAVE = "mkdir -p run/states.zarr/sector=1/all/slice=0"

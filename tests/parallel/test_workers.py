@@ -1,10 +1,8 @@
 """`Workers`, on real Dask schedulers."""
 
 import errno
-import logging
 import math
 import os
-import re
 import signal
 import socket
 import ssl
@@ -12,7 +10,6 @@ import subprocess
 import sys
 import threading
 from functools import partial
-from urllib.request import ProxyHandler, build_opener
 
 import psutil
 import pytest
@@ -77,17 +74,18 @@ def test_a_stop_is_noticed_while_a_task_runs(tmp_path, monkeypatch):
         (tmp_path / "go").touch()
 
 
-def test_a_port_in_use_is_no_failure_and_the_link_works(tmp_path, caplog):
-    caplog.set_level(logging.INFO, "mpiscar")
-    with (
-        socket.create_server(("127.0.0.1", 0)) as taken,
-        workers_in(tmp_path, dashboard_port=taken.getsockname()[1]) as w,
-    ):
-        assert w.count
-        link, port = re.search(r"(http://127\.0\.0\.1:(\d+)/status)", caplog.text).groups()
-        assert int(port) != taken.getsockname()[1]
-        assert f"-L {port}:127.0.0.1:{port}" in caplog.text
-        assert b"Bokeh.embed" in build_opener(ProxyHandler({})).open(link, timeout=100).read()
+def test_the_limit_on_open_files_is_raised_or_the_launch_refused():
+    program = """
+import resource
+from mpiscar.parallel.dask.servers import allow_connections
+resource.setrlimit(resource.RLIMIT_NOFILE, (300, 1024))
+allow_connections(100)
+print(resource.getrlimit(resource.RLIMIT_NOFILE))
+allow_connections(1000)
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.stdout == "(1024, 1024)\n"
+    assert "at most 192 ranks" in done.stderr
 
 
 def test_local_workers_are_private_and_a_lost_one_costs_its_task(tmp_path, monkeypatch):
@@ -97,7 +95,7 @@ def test_local_workers_are_private_and_a_lost_one_costs_its_task(tmp_path, monke
     with workers_in(tmp_path, mode="local", workers=1) as workers:
         assert workers.count == 1
         opened = set().union(*map(listening, {me, *me.children()} - children)) - ports
-        assert len(opened) == 4
+        assert len(opened) == 3  # the scheduler, its dashboard and the worker, which has no pages
         assert {address.ip for address in opened} == {"127.0.0.1"}
 
         address = workers._pool.client.scheduler.address

@@ -1,11 +1,10 @@
 """Workers as SLURM jobs of their own, through dask-jobqueue."""
 
 import math
-import os
 import shlex
 import sys
 import time
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +13,17 @@ from distributed.deploy.spec import ProcessInterface
 
 from mpiscar.errors import MpiscarError
 from mpiscar.parallel.dask import tls
-from mpiscar.parallel.dask.pools import WORKER_MODULE, Pool, connect
-from mpiscar.parallel.dask.servers import OwnScheduler, reachable_host, scheduler_options
-from mpiscar.parallel.mpi.launcher import users_environment
+from mpiscar.parallel.dask.dashboard import Dashboard
+from mpiscar.parallel.dask.pools import WORKER_MODULE, Launch, Pool, worker_variables
+from mpiscar.parallel.dask.servers import allow_connections, reachable_host, scheduler_options, starting_dask
 from mpiscar.parallel.settings import DaskTable, SlurmTable, parse_time
 from mpiscar.parallel.slurm import commands as slurm
-from mpiscar.parallel.slurm.scripts import module_lines
+from mpiscar.parallel.slurm.scripts import module_lines, shebang
+from mpiscar.parallel.slurm.submission import LOGS
 from mpiscar.spectrum.settings import parse_size
 
 _DEFAULT_JOBS = 2
+_DEFAULT_TIME = "01:00:00"
 _BYTES_PER_THREAD = 4e9
 _POLL_SECONDS = 10
 
@@ -33,12 +34,11 @@ class _Job(SLURMJob):
     def __init__(self, *arguments: Any, credentials: str, **options: Any) -> None:
         super().__init__(*arguments, **options | {"security": None})
         self._credentials = credentials
+        self.failure: MpiscarError | None = None  # kept for `revive`, since Dask would only log it
 
     async def start(self) -> None:
-        # A failure is kept for `revive`, since Dask would only log it.
-        self.failure: MpiscarError | None = None
         try:
-            self.job_id = slurm.submit(self.job_script(), environment=_environment(self._credentials))
+            self.job_id = slurm.submit(self.job_script(), variables=worker_variables(self._credentials))
         except MpiscarError as error:
             self.failure = error
         await ProcessInterface.start(self)
@@ -53,64 +53,72 @@ class _Cluster(SLURMCluster):
         return None
 
 
-def _environment(credentials: str) -> dict[str, str]:
-    """Without the variables of the job that we may be in, which would describe the wrong allocation."""
-    kept = {
-        name: value for name, value in users_environment().items() if not name.startswith("SLURM_") or "CONF" in name
-    }
-    return kept | {tls.VARIABLE: credentials, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
-
-
-def on_queued_jobs(stack: ExitStack, settings: DaskTable, site: SlurmTable, folder: Path) -> Pool:
+def on_queued_jobs(launch: Launch, site: SlurmTable) -> Pool:
     """`dask.workers` jobs of `dask.threads` cores. One that ends, say at its time limit, is replaced."""
     slurm.require()
-    jobs, threads, credentials = settings.workers or _DEFAULT_JOBS, settings.threads or 1, tls.new_credentials()
-    memory = parse_size(site.memory) if site.memory else threads * _BYTES_PER_THREAD
-    logs = folder.resolve() / "slurm"
+    jobs = launch.settings.workers or _DEFAULT_JOBS
+    allow_connections(jobs)
+    logs = launch.folder.resolve() / LOGS
     logs.mkdir(exist_ok=True)
-    options = scheduler_options(reachable_host(settings.interface), credentials, settings.dashboard_port)
-    cluster = _Cluster(
+    dashboard = Dashboard()
+    with starting_dask():
+        cluster = _new_cluster(launch.settings, site, dashboard, logs)
+    client = launch.connect(cluster, dashboard)
+    cluster.scale(jobs=jobs)
+    asked = time.monotonic()
+
+    def revive() -> int:
+        nonlocal asked
+        for job in list(cluster.workers.values()):
+            if job.failure:
+                raise MpiscarError(f"{job.failure} Check the [slurm] table.")
+        if time.monotonic() < asked + _POLL_SECONDS or len(client.nthreads()) >= jobs:
+            return 0
+        asked = time.monotonic()
+        return _replace_ended(cluster, jobs)
+
+    return Pool(client, 1, revive, f"Their logs are in {logs}.")
+
+
+def _new_cluster(settings: DaskTable, site: SlurmTable, dashboard: Dashboard, logs: Path) -> _Cluster:
+    threads = settings.threads or 1
+    credentials = tls.new_credentials()
+    memory = parse_size(site.memory) if site.memory else threads * _BYTES_PER_THREAD
+    host = reachable_host(settings.interface)
+    return _Cluster(
         job_cls=_Job,  # type: ignore[arg-type]
-        scheduler_cls=OwnScheduler,
-        scheduler_options=options,
-        security=options["security"],
+        scheduler_options=scheduler_options(dashboard, settings.dashboard_port) | {"host": host, "port": 0},
+        protocol="tls",
+        security=tls.security(credentials),
         credentials=credentials,
         silence_logs=False,
         job_name="mpiscar-worker",
         cores=threads,
         processes=1,
         memory=f"{math.ceil(memory)}B",
-        job_mem=f"{math.ceil(memory / 2**20)}M",
-        walltime=slurm.limit_text(parse_time(site.time or "60")),
+        job_mem=slurm.memory_text(memory),
+        walltime=slurm.limit_text(parse_time(site.time or _DEFAULT_TIME)),
         job_extra_directives=[
-            *(slurm.option("chdir", logs), "--output=worker-%j.log", "--export=ALL"),
+            slurm.option("chdir", logs),
+            "--output=worker-%j.log",
+            "--export=ALL",
             *slurm.site_options(site),
         ],
-        shebang="#!/bin/bash -l" if site.modules else "#!/bin/bash",
+        job_directives_skip=["--mem="] if slurm.sets_memory(site) else [],
+        shebang=shebang(site),
         job_script_prologue=module_lines(site),
         python=f"exec {shlex.quote(sys.executable)} -P",
         worker_command=WORKER_MODULE,
     )
-    stack.enter_context(cluster)
-    client, asked = connect(stack, cluster.scheduler), time.monotonic()
+
+
+def _replace_ended(cluster: _Cluster, jobs: int) -> int:
+    """Returns how many jobs had left SLURM's queue."""
+    names = {job.job_id: name for name, job in dict(cluster.workers).items() if job.job_id}
+    with suppress(MpiscarError):  # a busy SLURM is asked again later
+        alive = {job.number for job in slurm.queued(names)}
+        for number in names.keys() - alive:
+            cluster.worker_spec.pop(names[number], None)
+    missing = jobs - len(cluster.worker_spec)
     cluster.scale(jobs=jobs)
-
-    def revive() -> int:
-        nonlocal asked
-        started = dict(cluster.workers)
-        for failure in filter(None, (getattr(job, "failure", None) for job in started.values())):
-            raise MpiscarError(f"{failure} Check the [slurm] table.")
-        if time.monotonic() < asked + _POLL_SECONDS or len(cluster.scheduler.workers) >= jobs:
-            return 0
-        asked, ended = time.monotonic(), []
-        with suppress(MpiscarError):  # a busy SLURM is asked again later
-            numbers = {job.job_id: name for name, job in started.items() if job.job_id}
-            alive = {job.number for job in slurm.queued(numbers)}
-            ended = [name for number, name in numbers.items() if number not in alive]
-        for name in ended:
-            cluster.worker_spec.pop(name, None)
-        missing = jobs - len(cluster.worker_spec)
-        cluster.scale(jobs=jobs)
-        return missing
-
-    return Pool(client, cluster.scheduler, 1, revive, f"Their logs are in {logs}.")
+    return missing

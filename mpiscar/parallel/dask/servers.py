@@ -1,4 +1,4 @@
-"""Dask's scheduler and worker as we run them: TLS only, HTTP on loopback only, and quiet.
+"""Dask's scheduler and worker as we run them: TLS only, a private dashboard, and quiet.
 
 Both always get an explicit host. Without one Dask listens everywhere, and guesses its address from a public one.
 """
@@ -6,32 +6,46 @@ Both always get an explicit host. Without one Dask listens everywhere, and guess
 import asyncio
 import logging
 import os
+import resource
 import socket
 import threading
 import warnings
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import dask
-from distributed import Scheduler, Worker
+from distributed import LocalCluster, Worker
 from distributed.comm import get_address_host
 from distributed.utils import get_ip, get_ip_interface
-from tornado import web
 
 from mpiscar.errors import InputError, MpiscarError
 from mpiscar.parallel.dask import tls
+from mpiscar.parallel.dask.dashboard import LOOPBACK, Dashboard
 
-LOOPBACK = "127.0.0.1"
 START_SECONDS = 120
+
+# The scheduler keeps a stream, a heartbeat and a pooled connection for each worker, and the client fetches from each.
+_FILES_PER_WORKER = 4
+_SPARE_FILES = 256  # for the store, MPI and the libraries
+_MOST_FILES = 2**20  # Linux's own ceiling, where the hard limit is "unlimited"
 
 _CONFIG = {
     "distributed.admin.large-graph-warning-threshold": "1GB",
     "distributed.comm.timeouts.connect": f"{START_SECONDS}s",
     "distributed.scheduler.worker-ttl": "1h",  # a library call that holds the GIL also holds up the heartbeat
-    "distributed.worker.http.routes": ["distributed.http.health"],
+    "distributed.worker.http.routes": [],
     "distributed.worker.profile.interval": "50ms",
 }
+_LOGGERS = (
+    "bokeh",
+    "dask_jobqueue",
+    "distributed",
+    "distributed.client",
+    "tornado.access",
+    "tornado.application",
+    "tornado.general",
+)
 
 
 @contextmanager
@@ -40,14 +54,7 @@ def quiet_dask() -> Iterator[None]:
     with ExitStack() as stack:
         stack.enter_context(dask.config.set(_CONFIG))
         if not os.environ.get("MPISCAR_DASK_LOG"):
-            for name in (
-                "distributed",
-                "distributed.client",
-                "dask_jobqueue",
-                "tornado.application",
-                "tornado.general",
-            ):
-                logger = logging.getLogger(name)
+            for logger in map(logging.getLogger, _LOGGERS):
                 stack.callback(logger.setLevel, logger.level)
                 logger.setLevel(logging.CRITICAL + 1)
         yield
@@ -63,53 +70,68 @@ def reachable_host(interface: str | None) -> str:
         raise InputError(f"{problem} on {socket.gethostname()}. Set dask.interface to one of {names}.") from None
 
 
-class OwnScheduler(Scheduler):
-    """Loads Bokeh when the dashboard is first visited, since that takes longer than all the rest of the start.
+def allow_connections(workers: int) -> None:
+    """Raise this process's limit on open files, often 1,024, to what a scheduler of so many workers needs."""
+    needed = _SPARE_FILES + _FILES_PER_WORKER * workers
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    most = _MOST_FILES if hard == resource.RLIM_INFINITY else hard
+    if needed > most:
+        raise InputError(
+            f"A Dask scheduler of {workers:,} workers needs about {needed:,} open files, but this node allows {most:,} "
+            f"(ulimit -Hn). Run the stages after the solver on at most {(most - _SPARE_FILES) // _FILES_PER_WORKER:,} "
+            "ranks or workers, with more dask.threads for each."
+        )
+    if soft != resource.RLIM_INFINITY and soft < most:
+        with suppress(OSError, ValueError):  # macOS has a lower ceiling than it reports
+            resource.setrlimit(resource.RLIMIT_NOFILE, (most, hard))
 
-    The progress bars count only results that workers still hold, so ours are held after they have been `collected`.
-    Those are not worth computing again.
-    """
 
-    def __init__(self, **options: Any) -> None:
-        self.collected: set[Any] = set()
+@contextmanager
+def starting_dask() -> Iterator[None]:
+    """Turns a failure to start into one message."""
+    try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Port .* is already in use")  # it takes a free one
-            super().__init__(dashboard=False, **options)
-        applications = self.http_application.applications
-        scheduler = self
-
-        class FirstVisit(web.RequestHandler):
-            def get(self) -> None:
-                from distributed.dashboard.scheduler import connect
-
-                if stand_in in applications:
-                    applications.remove(stand_in)
-                    connect(scheduler.http_application, scheduler.http_server, scheduler, prefix="/")
-                self.redirect("/" + self.request.path.lstrip("/\\"))
-
-        stand_in = web.Application([(r"/.*", FirstVisit)])
-        applications.append(stand_in)
-
-    async def remove_worker(self, address: str, **options: Any) -> Any:
-        held = self.workers[address].has_what if address in self.workers else ()
-        for task in [task for task in held if task.key in self.collected]:
-            for client in list(task.who_wants or ()):
-                self.client_releases_keys([task.key], client.client_key, options.get("stimulus_id"))
-        return await super().remove_worker(address, **options)
+            yield
+    except (OSError, RuntimeError) as error:
+        raise MpiscarError(
+            f"Dask could not start on {socket.gethostname()}: {error.__cause__ or error}. "
+            "If the nodes cannot reach each other by name, set dask.interface."
+        ) from None
 
 
-def scheduler_options(host: str, credentials: str, dashboard_port: int) -> dict[str, Any]:
-    return {
-        "host": host,
-        "port": 0,
-        "protocol": "tls",
-        "security": tls.security(credentials),
-        "dashboard_address": f"{LOOPBACK}:{dashboard_port}",
-    }
+def scheduler_options(dashboard: Dashboard, port: int) -> dict[str, Any]:
+    """Dask's own dashboard is off, since `dashboard` adds the plots when they are first asked for."""
+    return {"dashboard": False, "dashboard_address": f"{LOOPBACK}:{port}", "plugins": [dashboard]}
+
+
+def local_cluster(
+    host: str, credentials: str, dashboard: Dashboard, *, port: int = 0, threads: int = 0
+) -> LocalCluster:
+    """A scheduler in this process, and with `threads` a worker too. Others may join it. `port` is the dashboard's."""
+    with starting_dask():
+        return LocalCluster(
+            host=host,
+            security=tls.security(credentials),
+            scheduler_kwargs=scheduler_options(dashboard, port),
+            worker_class=WorkerWithoutPages,
+            n_workers=1 if threads else 0,
+            threads_per_worker=max(threads, 1),
+            memory_limit=0,
+            silence_logs=False,  # quiet_dask decides that
+        )
+
+
+class WorkerWithoutPages(Worker):
+    """Dask has no option to leave out a worker's HTTP server, so its port is closed before it can take a request."""
+
+    def start_http_server(self, routes: Any, dashboard_address: Any, *arguments: Any, **options: Any) -> None:
+        super().start_http_server(routes, f"{LOOPBACK}:0", *arguments, **options)
+        self.services.pop("dashboard").stop()
 
 
 def new_worker(address: str, credentials: str, *, threads: int, name: str | None) -> Worker:
-    return Worker(
+    return WorkerWithoutPages(
         address,
         host=get_ip(get_address_host(address)),  # our end of the route to the scheduler
         protocol="tls",
@@ -117,14 +139,13 @@ def new_worker(address: str, credentials: str, *, threads: int, name: str | None
         nthreads=threads,
         name=name,
         memory_limit=0,  # results are tiny, so there is nothing to spill
-        dashboard_address=f"{LOOPBACK}:0",
         death_timeout=START_SECONDS,
     )
 
 
 @contextmanager
-def in_background(make: Callable[[], Any]) -> Iterator[Any]:
-    """Run a scheduler or worker on a thread of its own, which also works inside a notebook's event loop."""
+def in_background(make: Callable[[], Worker]) -> Iterator[Worker]:
+    """Run a worker on a thread of its own, for a rank whose main thread waits for MPI."""
     loop = asyncio.new_event_loop()
     thread = threading.Thread(target=loop.run_forever, name="dask", daemon=True)
     thread.start()
@@ -140,19 +161,15 @@ def in_background(make: Callable[[], Any]) -> Iterator[Any]:
         stack.callback(thread.join)
         stack.callback(loop.call_soon_threadsafe, loop.stop)
         stack.callback(call, _cancel_leftovers)
-        try:
-            server = call(make)
-        except (OSError, RuntimeError) as error:
-            raise MpiscarError(
-                f"Dask could not start on {socket.gethostname()}: {error.__cause__ or error}. "
-                "If the nodes cannot reach each other by name, set dask.interface."
-            ) from None
-        stack.callback(call, server.close)
-        yield server
+        with starting_dask():
+            worker = call(make)
+        stack.callback(call, worker.close)
+        yield worker
 
 
 async def _cancel_leftovers() -> None:
-    if tasks := asyncio.all_tasks() - {asyncio.current_task()}:
-        for task in tasks:
-            task.cancel()
+    tasks = asyncio.all_tasks() - {asyncio.current_task()}
+    for task in tasks:
+        task.cancel()
+    if tasks:
         await asyncio.wait(tasks, timeout=2)

@@ -6,8 +6,8 @@ import signal
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from functools import cached_property, partial
 from itertools import islice
 from operator import call
@@ -18,10 +18,13 @@ from mpiscar.communicator import Communicator
 from mpiscar.errors import MpiscarError
 from mpiscar.parallel.cores import CoreShare, usable_cores
 from mpiscar.parallel.mpi.groups import GroupFailed
+from mpiscar.parallel.progress_bar import progress_bar
 from mpiscar.parallel.settings import DaskTable, SlurmTable
 from mpiscar.parallel.stopping import check_stop
 
 if TYPE_CHECKING:
+    from distributed import Client, Future
+
     from mpiscar.parallel.dask.pools import Pool
 
 log = logging.getLogger(__name__)
@@ -33,8 +36,13 @@ REPORT_NAME = "dask-performance.html"
 
 _MOST_THREADS = 8  # past this, the Python between the kernels would hold threads back
 _LEAST_IN_FLIGHT = 256
+_IN_FLIGHT_PER_THREAD = 4
 _MOST_SHOWN = 10_000
 _MOST_LOSSES = 3  # for each worker, with no task finished in between
+_POLL_SECONDS = 0.1
+_FETCH_SECONDS = 5
+_FIRST_NOTICE_SECONDS = 10
+_NOTICE_SECONDS = 300
 _CALL_TAG = 7520
 
 
@@ -50,8 +58,12 @@ class Workers:
         slurm: SlurmTable,
         folder: Path,
     ):
-        self._stack, self._comm, self._core_share = stack, comm, core_share
-        self._dask, self._slurm, self._folder = dask, slurm, folder
+        self._stack = stack
+        self._comm = comm
+        self._core_share = core_share
+        self._dask = dask
+        self._slurm = slurm
+        self._folder = folder
         self._losses = 0
 
     @cached_property
@@ -73,69 +85,78 @@ class Workers:
     def map(
         self, function: Callable[[Item], Result], items: Sequence[Item], *, name: str
     ) -> Iterator[tuple[Item, Result]]:
-        """Yield (item, function(item)) as each finishes. `name` is what the dashboard shows.
+        """Yield (item, function(item)) as each finishes. `name` labels the dashboard's and the terminal's bars.
 
         A task's error is raised at once, as it is. A failed MPI group's is raised after the other tasks are done.
         """
+        if not items:
+            return
         task: Callable[[Item], Result | GroupFailed] = partial(_attempt, function)
-        serial = ((item, task(item)) for item in items)
-        failure, in_a_row = None, 0
-        for item, result in serial if self.mode == "serial" or not items else self._map_on_dask(task, items, name):
-            if isinstance(result, GroupFailed):
-                failure, in_a_row = result, in_a_row + 1
-                if in_a_row == _MOST_LOSSES:
-                    break
-            else:
-                in_a_row = 0
-                yield item, result
-            check_stop()
+        if self.mode == "serial":
+            outcomes = ((item, task(item)) for item in items)
+        else:
+            outcomes = self._map_on_dask(self._pool.client, task, items, name)
+        failure = None
+        in_a_row = 0
+        with progress_bar(name, len(items)) as advance, closing(outcomes):
+            for item, result in outcomes:
+                advance()
+                if isinstance(result, GroupFailed):
+                    failure = result
+                    in_a_row += 1
+                    if in_a_row == _MOST_LOSSES:
+                        break
+                else:
+                    in_a_row = 0
+                    yield item, result
+                check_stop()
         if failure:
             raise failure
 
     def _map_on_dask(
-        self, function: Callable[[Item], Result], items: Sequence[Item], name: str
-    ) -> Iterator[tuple[Item, Result]]:
-        client, limit = self._pool.client, max(_LEAST_IN_FLIGHT, 4 * self.count)
-        waiting, group = iter(range(len(items))), f"{name}-{uuid.uuid4().hex}"
-        running: dict[Any, int] = {}
-        shown: list[Any] = []  # finished futures, kept for the dashboard's progress bar
-        scheduler = self._pool.scheduler
-        finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self, client: "Client", function: Callable[[Item], Result], items: Sequence[Item], name: str
+    ) -> Generator[tuple[Item, Result], None, None]:
+        """Tasks are sent in waves, so that the scheduler never holds a whole large stage."""
+        wave = max(_LEAST_IN_FLIGHT, _IN_FLIGHT_PER_THREAD * self.count) // 2
+        group = f"{name}-{uuid.uuid4().hex}"
+        waiting = iter(range(len(items)))
+        running: dict[Future, int] = {}
+        finished: queue.SimpleQueue[Future] = queue.SimpleQueue()
+        shown = _ShownResults()
         try:
             for _ in items:
-                if len(running) <= limit // 2 and (numbers := list(islice(waiting, limit // 2))):
+                numbers = list(islice(waiting, wave)) if len(running) <= wave else []
+                if numbers:
                     # Dask would search bare items for tasks and collections.
                     tasks = [partial(function, items[number]) for number in numbers]
                     futures = client.map(call, tasks, key=[(group, number) for number in numbers])
                     for future, number in zip(futures, numbers, strict=True):
                         running[future] = number
                         future.add_done_callback(finished.put)
-                future, result = self._next_result(finished, name)
+                future, result = self._next_result(finished, shown, name)
                 number = running.pop(future)
-                if scheduler and len(shown) < _MOST_SHOWN:
-                    scheduler.collected.add(future.key)
-                    shown.append(future)
-                else:
-                    future.release()
+                shown.add(future)
                 yield items[number], result
         finally:
-            for future in (*running, *shown):
+            shown.release()
+            for future in running:
                 future.release()
-            if scheduler:
-                scheduler.collected.difference_update(future.key for future in shown)
 
-    def _next_result(self, finished: "queue.SimpleQueue[Any]", name: str) -> tuple[Any, Any]:
+    def _next_result(
+        self, finished: "queue.SimpleQueue[Future]", shown: "_ShownResults", name: str
+    ) -> "tuple[Future, Any]":
         from distributed import KilledWorker
         from distributed.client import FutureCancelledError
 
         while True:
+            shown.release_if_any_is_lost()
             self._tend(self._pool)
             try:
-                future = finished.get(timeout=0.1)
+                future = finished.get(timeout=_POLL_SECONDS)
             except queue.Empty:
                 continue
             try:
-                result = future.result(timeout=5)
+                result = future.result(timeout=_FETCH_SECONDS)
             except KilledWorker:
                 raise MpiscarError(
                     f"A task of the {name} stage killed each worker that tried it, most likely by running out of "
@@ -155,11 +176,13 @@ class Workers:
         check_stop()
         if pool.client.status != "running":
             raise _scheduler_lost()
-        if lost := pool.revive():
-            self._losses += lost
-            if self._losses > _MOST_LOSSES * max(2, pool.expected, self._dask.workers or 0):
-                raise MpiscarError(f"The Dask workers keep dying. {pool.advice} Finished work is saved.")
-            log.warning(f"dask: replacing {lost} lost worker{'s' * (lost > 1)}")
+        lost = pool.revive()
+        if not lost:
+            return
+        self._losses += lost
+        if self._losses > _MOST_LOSSES * max(2, pool.expected, self._dask.workers or 0):
+            raise MpiscarError(f"The Dask workers keep dying. {pool.advice} Finished work is saved.")
+        log.warning(f"dask: replacing lost workers: {lost}")
 
     @cached_property
     def _pool(self) -> "Pool":
@@ -168,34 +191,70 @@ class Workers:
         from mpiscar.parallel.dask.servers import quiet_dask
 
         self._stack.enter_context(quiet_dask())
-        pool, said = self._start(), time.monotonic()
-        while len(threads := pool.client.nthreads()) < pool.expected:
-            self._tend(pool)
-            time.sleep(0.02 if self.mode in ("mpi", "local") else 0.3)
-            if time.monotonic() > said + 10:
-                log.info(f"dask: waiting for workers, with {len(threads)} of {pool.expected} here")
-                said = time.monotonic() + 290
-        log.info(f"dask: mode {self.mode}, workers {len(threads)}, threads {sum(threads.values())}")
+        pool = self._start()
+        threads = self._wait_for_workers(pool)
+        log.info(f"dask: mode {self.mode}, workers {len(threads)}, threads {sum(threads)}")
         if self._dask.performance_report:
             self._stack.enter_context(pool.client.as_current())
             self._stack.enter_context(performance_report(str(self._folder / REPORT_NAME), stacklevel=0))
         return pool
 
+    def _wait_for_workers(self, pool: "Pool") -> list[int]:
+        """Returns the number of threads of each."""
+        next_notice = time.monotonic() + _FIRST_NOTICE_SECONDS
+        while True:
+            threads = list(pool.client.nthreads().values())
+            if len(threads) >= pool.expected:
+                return threads
+            self._tend(pool)
+            time.sleep(_POLL_SECONDS / 4)
+            if time.monotonic() > next_notice:
+                log.info(f"dask: waiting for workers, with {len(threads)} of {pool.expected} here")
+                next_notice = time.monotonic() + _NOTICE_SECONDS
+
     def _start(self) -> "Pool":
         from mpiscar.parallel.dask import pools
 
-        stack, settings, core_share = self._stack, self._dask, self._core_share
-        if self.mode == "slurm":
-            from mpiscar.parallel.dask.jobqueue import on_queued_jobs
+        launch = pools.Launch(self._stack, self._dask, self._core_share, self._folder)
+        match self.mode:
+            case "slurm":
+                from mpiscar.parallel.dask.jobqueue import on_queued_jobs
 
-            return on_queued_jobs(stack, settings, self._slurm, self._folder)
-        if self.mode == "mpi":
-            return pools.on_ranks(stack, settings, core_share, self._comm.size, partial(_call_ranks, self._comm))
-        if self.mode == "existing":
-            return pools.existing(stack, settings)
-        if self.mode == "threads":
-            return pools.in_process(stack, settings, core_share)
-        return pools.local(stack, settings) if self.mode == "local" else pools.through_srun(stack, settings)
+                return on_queued_jobs(launch, self._slurm)
+            case "mpi":
+                return pools.on_ranks(launch, self._comm.size, partial(_call_ranks, self._comm))
+            case "existing":
+                return pools.existing(launch)
+            case "threads":
+                return pools.in_process(launch)
+            case "local":
+                return pools.local(launch)
+        return pools.through_srun(launch)
+
+
+class _ShownResults:
+    """Futures whose results we have. The dashboard's progress bar counts only those that a client still holds."""
+
+    def __init__(self) -> None:
+        self._futures: list[Future] = []
+        self._next_look = 0.0
+
+    def add(self, future: "Future") -> None:
+        if len(self._futures) == _MOST_SHOWN:
+            self.release()
+        self._futures.append(future)
+
+    def release_if_any_is_lost(self) -> None:
+        """Or Dask would compute again all that a lost worker held."""
+        if time.monotonic() < self._next_look:
+            return
+        self._next_look = time.monotonic() + _POLL_SECONDS
+        if any(future.status != "finished" for future in self._futures):
+            self.release()
+
+    def release(self) -> None:
+        while self._futures:
+            self._futures.pop().release()
 
 
 def _attempt(function: Callable[[Item], Result], item: Item) -> Result | GroupFailed:
@@ -220,12 +279,13 @@ def open_workers(comm: Communicator, dask: DaskTable, slurm: SlurmTable, folder:
             stack.callback(_call_ranks, comm, None)
             yield Workers(stack, comm, core_share, dask, slurm, folder)
             return
-        if invitation := _await_call(comm):
-            from mpiscar.parallel.dask.pools import host_worker, rank_threads
+        invitation = _await_call(comm)
+        if invitation:
+            from mpiscar.parallel.dask.pools import Launch, join
             from mpiscar.parallel.dask.servers import quiet_dask
 
             stack.enter_context(quiet_dask())
-            host_worker(stack, *invitation, threads=rank_threads(dask, core_share), rank=comm.rank)
+            join(Launch(stack, dask, core_share, folder), *invitation, rank=comm.rank)
             _await_call(comm)
     yield None
 

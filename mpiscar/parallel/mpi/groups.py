@@ -17,10 +17,13 @@ from mpiscar.parallel.cores import ONE_THREAD, on_node_cores, usable_cores
 from mpiscar.parallel.mpi.launcher import ON_ONE_HOST, without_launch
 from mpiscar.parallel.stopping import check_stop
 
-_ANY_NUMBER_OF_RANKS = {
+# Variables, not options, since other launchers would refuse Open MPI's options.
+_ANY_NUMBER_OF_UNPINNED_RANKS = {
     "OMPI_MCA_mpi_yield_when_idle": "true",
     "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",  # Open MPI 5
+    "PRTE_MCA_hwloc_default_binding_policy": "none",
     "OMPI_MCA_rmaps_base_oversubscribe": "true",  # Open MPI 4
+    "OMPI_MCA_hwloc_base_binding_policy": "none",
 }
 
 
@@ -30,18 +33,24 @@ class GroupFailed(MpiscarError):
 
 def find_mpirun() -> str | None:
     """The one beside this Python first, since that is the one that its mpi4py belongs to."""
-    return shutil.which("mpirun", path=Path(sys.executable).parent) or shutil.which("mpirun")
+    for folder in (Path(sys.executable).parent, None):
+        for name in ("mpirun", "mpiexec"):
+            found = shutil.which(name, path=folder)
+            if found:
+                return found
+    return None
 
 
 def run_group(arguments: Sequence[str], ranks: int, *, first_on_path: Path | None = None) -> None:
     """Run `python ARGUMENTS` on `ranks` ranks of this node, once there are cores for them."""
-    if not (mpirun := find_mpirun()):
+    mpirun = find_mpirun()
+    if not mpirun:
         raise InputError("mpirun is not on the PATH. Run through scripts/with-env, or load your MPI's module.")
     path = os.pathsep.join(str(entry) for entry in (first_on_path, *sys.path) if entry)
     # If it saw SLURM, mpirun would spread over the allocation, whose tasks are all taken.
     environment = {name: value for name, value in without_launch(os.environ).items() if not name.startswith("SLURM")}
-    environment |= ON_ONE_HOST | _ANY_NUMBER_OF_RANKS | ONE_THREAD | {"PYTHONPATH": path}
-    command = [mpirun, "-n", str(ranks), "--bind-to", "none", sys.executable, "-P", *arguments]
+    environment |= ON_ONE_HOST | _ANY_NUMBER_OF_UNPINNED_RANKS | ONE_THREAD | {"PYTHONPATH": path}
+    command = [mpirun, "-n", str(ranks), sys.executable, "-P", *arguments]
     with _turn(ranks), tempfile.TemporaryFile("w+", errors="replace") as output:
         with on_node_cores():  # a session of its own keeps from it the signals that are meant for the run
             group = subprocess.Popen(

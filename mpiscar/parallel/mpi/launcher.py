@@ -3,24 +3,56 @@
 import os
 import sys
 from collections.abc import Mapping
+from pathlib import Path
 
 # On one host, shared memory is all that is needed: no network probing, and no open ports.
 ON_ONE_HOST = {"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "self,sm"}
 _MARK = "MPISCAR_ON_ONE_HOST"  # says that they are ours, not the user's
 
+# Each launcher's variables for the size and the rank. In this order: under mpirun, SLURM's describe its daemons.
+_OPEN_MPI = ("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK")
+_PMI = ("PMI_SIZE", "PMI_RANK")  # MPICH and its kin, and srun --mpi=pmi2
+_SRUN = ("SLURM_STEP_NUM_TASKS", "SLURM_PROCID")  # all that srun --mpi=pmix says
 
-def _first(names: tuple[str, ...], default: int) -> int:
-    return next((int(os.environ[name]) for name in names if name in os.environ), default)
+
+def _launch() -> tuple[int, int] | None:
+    """The size and the rank, if a launcher started this process."""
+    candidates = [_OPEN_MPI, _PMI, _SRUN]
+    if _in_interactive_step():  # the step's own variables describe the shell, not what is typed into it
+        candidates = [_OPEN_MPI, _PMI] if "MPI_LOCALNRANKS" in os.environ else [_OPEN_MPI]  # MPICH's mpiexec sets it
+    for size, rank in candidates:
+        if size in os.environ:
+            return int(os.environ[size]), int(os.environ.get(rank, 0))
+    return None
+
+
+def _in_interactive_step() -> bool:
+    """Whether this process descends from the shell of `srun --pty`.
+
+    SLURM_PTY_PORT alone does not say so, since an srun typed into that shell inherits it. But only the shell's step
+    gives its task a terminal to read from.
+    """
+    task = os.environ.get("SLURM_TASK_PID")
+    if "SLURM_PTY_PORT" not in os.environ or task == str(os.getpid()):
+        return False
+    try:
+        return Path(f"/proc/{task}/fd/0").readlink().is_relative_to("/dev/pts")
+    except OSError:  # a container hides the task
+        return os.isatty(0)
+
+
+def is_launched() -> bool:
+    return _launch() is not None
 
 
 def launched_size() -> int:
-    # In this order: under mpirun, SLURM's variables describe its helper daemons. `srun --pty` starts one shell.
-    slurm = () if "SLURM_PTY_PORT" in os.environ else ("SLURM_STEP_NUM_TASKS",)
-    return _first(("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", *slurm), 1)
+    size, _ = _launch() or (1, 0)
+    return size
 
 
 def launched_rank() -> int:
-    return _first(("OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"), 0) if launched_size() > 1 else 0
+    size, rank = _launch() or (1, 0)
+    return rank if size > 1 else 0
 
 
 def prepare_process() -> None:
@@ -31,7 +63,7 @@ def prepare_process() -> None:
             from threadpoolctl import threadpool_limits
 
             threadpool_limits(1)
-    if _first(("OMPI_COMM_WORLD_LOCAL_SIZE",), 1) != launched_size():
+    if int(os.environ.get("OMPI_COMM_WORLD_LOCAL_SIZE", 1)) != launched_size():
         for name in _our_defaults():  # inherited from a process on one host, they would cut off the other nodes
             os.environ.pop(name, None)
     elif not ON_ONE_HOST.keys() & os.environ.keys():
@@ -54,6 +86,6 @@ def without_launch(environment: Mapping[str, str]) -> dict[str, str]:
     return {
         name: value
         for name, value in environment.items()
-        if not name.startswith(("OMPI_", "PMIX_", "PMI_", "PRTE_", "HYDRA_"))
+        if not name.startswith(("OMPI_", "PMIX_", "PMI_", "PRTE_", "HYDRA_", "MPI_LOCAL"))
         or name.startswith("OMPI_ALLOW_RUN_AS_ROOT")
     }

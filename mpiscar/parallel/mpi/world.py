@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from importlib.util import find_spec
+from typing import Any
 
 from mpiscar.communicator import SERIAL, Communicator
 from mpiscar.errors import InputError
 from mpiscar.parallel.mpi.launcher import launched_rank, launched_size, prepare_process
 
-_FAILURE_TAG = 7519
 _PATIENCE = 2.0  # seconds that a failed rank waits to hear that the others failed too
 
 
@@ -52,34 +52,46 @@ def when_all_have_ended(comm: Communicator, action: Callable[[], None]) -> None:
 
 @contextmanager
 def failing_together(comm: Communicator, report: Callable[[BaseException], int]) -> Iterator[None]:
-    """`report` tells the user of a failure and returns an exit status. It runs on one rank only.
+    """Collective. `report` tells the user of a failure and returns an exit status.
 
-    Where every rank fails, as on bad input, the others exit quietly with that status. Where only some do, the
-    rest would wait for them for ever, so the launch is aborted.
+    Where every rank fails, as on bad input, rank 0 reports and all exit with its status. Where only some do, the
+    rest would wait for them for ever, so the launch is aborted. A failed rank sends about log2(ranks) messages.
     """
+    failures = comm.mpi.Dup()  # the healthy ranks may be inside any operation on `comm`
     try:
         yield
     except BaseException as error:
-        failed = _ranks_that_failed(comm)
-        status = report(error) if comm.rank == min(failed) else 1
-        if len(failed) == comm.size:
-            raise SystemExit(comm.bcast(status)) from None
-        sys.stderr.flush()
-        if comm.rank != min(failed):
+        notices = [failures.isend(None, dest=rank) for rank in _ranks_to_tell(comm.rank, comm.size)]
+        if _completes(failures.Ibarrier()):
+            status = report(error) if comm.rank == 0 else 1
+            _take_notices(failures, notices)
+            raise SystemExit(failures.bcast(status)) from None
+        if failures.iprobe():  # a lower rank failed too, and its abort will end this one
             time.sleep(2 * _PATIENCE)
+        status = report(error)
+        sys.stderr.flush()
         comm.mpi.Abort(status)
+    else:
+        failures.Free()
 
 
-def _ranks_that_failed(comm: Communicator) -> set[int]:
-    failed, others = {comm.rank}, set(range(comm.size)) - {comm.rank}
-    notices = [comm.mpi.isend(None, dest=rank, tag=_FAILURE_TAG) for rank in others]
+def _ranks_to_tell(rank: int, size: int) -> list[int]:
+    """Those 1, 2, 4, ... above, so that of a failed group or node only the lowest rank hears of no other."""
+    return [rank + 2**power for power in range(size.bit_length()) if rank + 2**power < size]
+
+
+def _completes(request: Any) -> bool:
     deadline = time.monotonic() + _PATIENCE
-    while len(failed) < comm.size and time.monotonic() < deadline:
-        for rank in others - failed:
-            if comm.mpi.iprobe(source=rank, tag=_FAILURE_TAG):
-                comm.mpi.recv(source=rank, tag=_FAILURE_TAG)
-                failed.add(rank)
+    while not request.Test():
+        if time.monotonic() > deadline:
+            return False
         time.sleep(0.005)
-    for notice in notices:
-        notice.test()
-    return failed
+    return True
+
+
+def _take_notices(failures: Any, sent: list[Any]) -> None:
+    """MPI may not end with messages under way. Rank r hears from r - 1, r - 2, r - 4, ..."""
+    for _ in range(failures.rank.bit_length()):
+        failures.recv()
+    for request in sent:
+        request.wait()

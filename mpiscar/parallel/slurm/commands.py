@@ -1,5 +1,6 @@
 """SLURM's commands: submitting, and asking about jobs and nodes."""
 
+import math
 import os
 import re
 import shutil
@@ -13,6 +14,9 @@ from mpiscar.parallel.mpi.launcher import users_environment
 from mpiscar.parallel.settings import SlurmTable, parse_time
 
 _CONFIGURATIONS = ("/etc/slurm/slurm.conf", "/etc/slurm-llnl/slurm.conf", "/run/slurm/conf/slurm.conf")
+_JOB_VARIABLES = ("SLURM_", "SLURMD_", "SRUN_", "CUDA_VISIBLE_DEVICES")
+_CLIENT_VARIABLES = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "SLURM_JWT")
+_MEMORY_OPTIONS = ("--mem", "--mem-per-cpu", "--mem-per-gpu")
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,8 @@ def call(*command: str, script: str = "", timeout: float = 60, environment: Mapp
 
 def is_set_up(program: str = "sinfo") -> bool:
     """A system package with no configuration would keep each command waiting while it searched the network for one."""
-    if not (path := shutil.which(program)):
+    path = shutil.which(program)
+    if not path:
         return False
     named = {"SLURM_CONF", "SLURM_CONF_SERVER"} & os.environ.keys()
     packaged = Path(path).resolve().parent == Path("/usr/bin")
@@ -71,11 +76,23 @@ def require(program: str = "sbatch") -> None:
         )
 
 
-def submit(script: str, *, after: str | None = None, environment: Mapping[str, str] | None = None) -> str:
+def submit(script: str, *, after: str | None = None, variables: Mapping[str, str] | None = None) -> str:
     """Returns the job's number. It is cancelled if job `after` fails, rather than left waiting for ever."""
     dependency = [f"--dependency=afterok:{after}", "--kill-on-invalid-dep=yes"] if after else []
+    environment = _outside_any_job(users_environment()) | dict(variables or {})
     answer = call("sbatch", "--parsable", *dependency, script=script, environment=environment)
     return answer.split()[-1].partition(";")[0]
+
+
+def _outside_any_job(environment: dict[str, str]) -> dict[str, str]:
+    """A new job would inherit the variables of the one that we are in, and its srun dies of two memory requests."""
+    if "SLURM_JOB_ID" not in environment:
+        return environment
+    return {
+        name: value
+        for name, value in environment.items()
+        if name in _CLIENT_VARIABLES or not name.startswith(_JOB_VARIABLES)
+    }
 
 
 def queued(numbers: Collection[str], *, timeout: float = 60) -> list[QueuedJob]:
@@ -113,19 +130,31 @@ def option(name: str, value: object) -> str:
     text = str(value)
     if not text.isprintable():
         raise InputError(f"SLURM cannot take {text!r} for --{name}, since it is not one line of text. Rename it.")
-    plain = re.fullmatch(r"[\w@%+=:,./-]+", text, re.ASCII)
-    return f"--{name}={text}" if plain else '--{}="{}"'.format(name, re.sub(r'(["\\])', r"\\\1", text))
+    if re.fullmatch(r"[\w@%+=:,./-]+", text, re.ASCII):
+        return f"--{name}={text}"
+    escaped = re.sub(r'(["\\])', r"\\\1", text)
+    return f'--{name}="{escaped}"'
 
 
 def site_options(settings: SlurmTable) -> list[str]:
     """What every job of a run is submitted with. They come last, so the user's own win."""
-    named = [(key, getattr(settings, key)) for key in ("partition", "account", "qos")]
-    own = [text.partition("=") for text in settings.options]
-    return [option(key, value) for key, value in named if value] + [
-        option(name[2:], value) if value else name for name, _, value in own
-    ]
+    named = {"partition": settings.partition, "account": settings.account, "qos": settings.qos}
+    options = [option(name, value) for name, value in named.items() if value]
+    for text in settings.options:
+        name, _, value = text.partition("=")
+        options.append(option(name.removeprefix("--"), value) if value else name)
+    return options
+
+
+def sets_memory(settings: SlurmTable) -> bool:
+    """Whether the user's own options ask for memory. sbatch refuses two ways of asking."""
+    return any(text.partition("=")[0] in _MEMORY_OPTIONS for text in settings.options)
+
+
+def memory_text(size: float) -> str:
+    return f"{math.ceil(size / 2**20)}M"
 
 
 def limit_text(seconds: float) -> str:
-    hours, minutes = divmod(-(-int(seconds) // 60), 60)
+    hours, minutes = divmod(math.ceil(seconds / 60), 60)
     return f"{hours:02}:{minutes:02}:00"

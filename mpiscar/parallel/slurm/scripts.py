@@ -3,18 +3,17 @@
 `python -m mpiscar.parallel.slurm.scripts jobs/slurm` writes the templates.
 """
 
-import math
 import shlex
 import sys
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from mpiscar.parallel.settings import SlurmTable
-from mpiscar.parallel.slurm.commands import limit_text, option, site_options
+from mpiscar.parallel.settings import SlurmTable, launch_command
+from mpiscar.parallel.slurm.commands import limit_text, memory_text, option, sets_memory, site_options
+from mpiscar.parallel.slurm.submission import LOGS
 
-LAUNCHERS = {"mpirun": "mpirun --bind-to none ", "srun": "srun --mpi=pmix ", "none": ""}
-
-_LONGEST_WARNING = 300
+_LONGEST_WARNING = 300  # seconds
+_GRACE_SHARE = 0.75  # of the warning; the rest is for ending the ranks and requeueing
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,49 +51,73 @@ class Script:
     place: Place | None = None
 
     def text(self) -> str:
-        lines = ["#!/bin/bash -l" if self.settings.modules else "#!/bin/bash", f"# {self.purpose}"]
+        lines = [shebang(self.settings), f"# {self.purpose}"]
         if not self.place:
             lines.append(f"# Edit the sizes, then: scripts/with-env sbatch jobs/slurm/{self.name}.sbatch JOB RUN")
         lines += [f"#SBATCH {line}" for line in self._options()]
-        lines += ["set -e", *module_lines(self.settings)]
-        if self.place:
-            lines.append(f'export PATH={shlex.quote(str(self.place.programs))}:"$PATH"')
-            lines += [f"job={shlex.quote(str(self.place.job_file))}", f"run={shlex.quote(str(self.place.folder))}"]
-        else:
-            lines += ["job=${1:?give the job file}", "run=${2:?give the folder for the run}"]
-        idle = f" --idle-requeues {self.idle_requeues}" if self.idle_requeues else ""
-        point = ' --point "$SLURM_ARRAY_TASK_ID"' if self.points else ""
-        lines += [
-            "",
-            "# On USR1 the run saves its work and exits 75, and the supervisor calls scontrol requeue.",
-            f'exec mpiscar supervise "$run" --grace {self._warning * 3 // 4}{idle} -- \\',
-            f'    {LAUNCHERS[self.launcher]}mpiscar {self.command} "$job" --out "$run"{point}',
-        ]
+        lines += ["set -e", *module_lines(self.settings), *self._variables(), ""]
+        lines.append("# On USR1 the run saves its work and exits 75, and the supervisor calls scontrol requeue.")
+        lines.append(f"exec {self._supervisor()} -- \\")
+        lines.append(f"    {self._launch()}")
         return "\n".join(lines) + "\n"
+
+    def _variables(self) -> list[str]:
+        if not self.place:
+            return ["job=${1:?give the job file}", "run=${2:?give the folder for the run}"]
+        return [
+            f'export PATH={shlex.quote(str(self.place.programs))}:"$PATH"',
+            f"export SRUN_CPUS_PER_TASK={self.size.cores_per_task}  # some versions of srun do not inherit it",
+            f"job={shlex.quote(str(self.place.job_file))}",
+            f"run={shlex.quote(str(self.place.folder))}",
+        ]
+
+    def _supervisor(self) -> str:
+        command = f'mpiscar supervise "$run" --grace {int(self._warning * _GRACE_SHARE)}'
+        if self.idle_requeues:
+            command += f" --idle-requeues {self.idle_requeues}"
+        return command
+
+    def _launch(self) -> str:
+        launcher = launch_command(self.launcher, nodes=self.size.nodes, ranks_per_node=self.size.tasks_per_node)
+        command = f'{shlex.join([*launcher, "mpiscar"])} {self.command} "$job" --out "$run"'
+        if self.points:
+            command += ' --point "$SLURM_ARRAY_TASK_ID"'
+        return command
 
     @property
     def _warning(self) -> int:
         return self.settings.warning or min(_LONGEST_WARNING, int(self.size.seconds) // 4)
 
     def _options(self) -> list[str]:
-        size, limit = self.size, self.settings.array_limit
-        log = f"{self.name}-{'%A_%a' if self.points else '%j'}.log"
+        size = self.size
+        log = f"{self.name}-%A_%a.log" if self.points else f"{self.name}-%j.log"
         values = {
             "job-name": f"mpiscar-{self.name}",
             "nodes": size.nodes,
             "ntasks-per-node": size.tasks_per_node,
             "cpus-per-task": size.cores_per_task,
-            "mem": f"{math.ceil(size.memory / 2**20)}M",
+            "mem": None if sets_memory(self.settings) else memory_text(size.memory),
             "time": limit_text(size.seconds),
-            "array": self.points and f"0-{self.points - 1}{f'%{limit}' if limit else ''}",
-            "chdir": self.place and self.place.folder,
-            "output": f"slurm/{log}" if self.place else f"mpiscar-{log}",
+            "array": self._array(),
+            "chdir": self.place.folder if self.place else None,
+            "output": f"{LOGS}/{log}" if self.place else f"mpiscar-{log}",
             "open-mode": "append",
             "export": "ALL",
             "signal": f"B:USR1@{self._warning}",
         }
         sized = [option(name, value) for name, value in values.items() if value]
         return [*sized, "--requeue", *site_options(self.settings)]
+
+    def _array(self) -> str | None:
+        if not self.points:
+            return None
+        indices = f"0-{self.points - 1}"
+        return f"{indices}%{self.settings.array_limit}" if self.settings.array_limit else indices
+
+
+def shebang(settings: SlurmTable) -> str:
+    """Only a login shell knows the `module` command."""
+    return "#!/bin/bash -l" if settings.modules else "#!/bin/bash"
 
 
 def module_lines(settings: SlurmTable) -> list[str]:

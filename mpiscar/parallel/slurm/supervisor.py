@@ -15,6 +15,7 @@ from mpiscar.parallel.slurm import commands as slurm
 log = logging.getLogger(__name__)
 
 _KILL_SECONDS = 10
+_SIGNALLED = 128  # a shell adds this to the number of the signal that ended a command
 
 
 def supervise(command: Sequence[str], progress: Callable[[], object], *, grace: float, idle_requeues: int) -> int:
@@ -22,7 +23,8 @@ def supervise(command: Sequence[str], progress: Callable[[], object], *, grace: 
 
     A start that saves nothing is requeued only among the job's first `idle_requeues` starts.
     """
-    restarts, before = int(os.environ.get("SLURM_RESTART_COUNT", 0)), progress()
+    restarts = int(os.environ.get("SLURM_RESTART_COUNT", 0))
+    before = progress()
     log.info(f"slurm: start {restarts + 1} of job {_own_job()}, on {time.strftime('%Y-%m-%d at %H:%M:%S')}")
     status = _run(command, grace)
     if status != Stopped.exit_status or not _own_job():
@@ -64,7 +66,7 @@ def _run(command: Sequence[str], grace: float) -> int:
         time.sleep(0.1)
     if signal.SIGTERM in received:  # cancelled, or pre-empted, in which case SLURM does the requeueing
         child.terminate()
-        return 128 + signal.SIGTERM
+        return _SIGNALLED + signal.SIGTERM
     if child.poll() is None:
         log.info("slurm: the time limit is near, so the unit of work in hand is given up")
         child.terminate()
@@ -73,6 +75,6 @@ def _run(command: Sequence[str], grace: float) -> int:
         except subprocess.TimeoutExpired:
             child.kill()
         return Stopped.exit_status
-    status = child.returncode if child.returncode >= 0 else 128 - child.returncode
+    status = child.returncode if child.returncode >= 0 else _SIGNALLED - child.returncode
     # The warning kills a rank that is still starting, and has yet to listen for it.
-    return Stopped.exit_status if received and status > 128 else status
+    return Stopped.exit_status if received and status > _SIGNALLED else status
