@@ -88,17 +88,17 @@ def visit():
     from bokeh.models import ColumnDataSource
     ColumnDataSource({"time": []}).stream({"time": [0]})  # as an open page's plots do, several times a second
 
-class Pause:
-    def find_spec(self, name, *_):
-        if name == "pandas.core.api":
-            visitor.start()
-            visitor.join(3)
+def pause(event, arguments):
+    if event == "import" and arguments[0] == "pandas.core.api":
+        visitor.start()
+        visitor.join(3)
 
+import distributed.dashboard.scheduler
 assert "pandas" not in sys.modules
 dashboard = servers.Dashboard()
 visitor = threading.Thread(target=visit)
 with servers.quiet_dask(), servers.local_cluster("127.0.0.1", tls.new_credentials(), dashboard):
-    sys.meta_path.insert(0, Pause())
+    sys.addaudithook(pause)
     import pandas
     visitor.join()
 """
