@@ -1,7 +1,9 @@
 """The basis of one symmetry block, and its map to sites."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -9,6 +11,7 @@ from scipy import sparse
 from mpiscar.basis.orbits import fill_basis, fill_site_map, representative_of
 from mpiscar.basis.sector import Sector
 from mpiscar.basis.symmetry import Symmetry
+from mpiscar.communicator import SERIAL, Communicator
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +28,14 @@ class Block:
     weights: np.ndarray
 
     @classmethod
-    def build(cls, sector: Sector, symmetry: Symmetry | None = None, *, orbit_of: int | None = None) -> "Block":
+    def build(
+        cls,
+        sector: Sector,
+        symmetry: Symmetry | None = None,
+        *,
+        comm: Communicator = SERIAL,
+        orbit_of: int | None = None,
+    ) -> "Block":
         """Without a symmetry the block is the whole sector, in the site basis.
 
         With `orbit_of`, it keeps only the states that contain that configuration.
@@ -39,6 +49,28 @@ class Block:
         representatives, weights = np.empty(len(configurations) + 1, np.int64), np.empty((len(configurations) + 1, 2))
         count = fill_basis(configurations, n, moves, matrices, representatives, weights)
         return cls(sector, symmetry, representatives[:count].copy(), weights[:count].copy())
+
+    @classmethod
+    def restore(cls, sector: Sector, record: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> "Block":
+        return cls(sector, Symmetry.from_record(record), arrays["representative"], arrays["weight"])
+
+    def record(self) -> dict[str, Any]:
+        return self.symmetry.record()
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {"representative": self.representatives, "weight": self.weights}
+
+    @property
+    def real(self) -> bool:
+        return self.symmetry.real
+
+    @property
+    def fragments(self) -> np.ndarray | None:
+        return None
+
+    def project(self, configurations: np.ndarray, amplitudes: np.ndarray) -> np.ndarray:
+        """The projection on this block of a state that is given on a few configurations of the sector."""
+        return self.site_map[np.searchsorted(self.sector.configurations(), configurations)].T @ amplitudes
 
     @property
     def dimension(self) -> int:

@@ -45,6 +45,14 @@ class Model:
     def operator(self) -> Operator:
         return expand(self.terms, self.lattice)
 
+    @property
+    def is_real(self) -> bool:
+        return not _imaginary_part(self.operator)
+
+    @property
+    def has_exact_scars(self) -> bool:
+        return self.exact_scars is not no_scars
+
     def sector(self, label: int | None = None) -> Sector:
         """The sector with this label, which may be left out where there is only one."""
         matches = [sector for sector in self.sectors if label in (None, sector.label)]

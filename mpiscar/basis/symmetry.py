@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -43,6 +44,30 @@ class Symmetry:
     def name(self) -> str:
         words = [f"k={value}" if key == "k" else f"{key}={value:+d}" for key, value in self.labels.items()]
         return " ".join(words) or "all"
+
+    def record(self) -> dict[str, Any]:
+        return {"cells": self.cells, **self.labels}
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> "Symmetry":
+        return cls(record["cells"], **{key: record[key] for key in _DESCRIPTIONS if key in record})
+
+    @property
+    def real(self) -> bool:
+        return True
+
+    @property
+    def resolved(self) -> bool:
+        return True
+
+    @property
+    def ensemble(self) -> str:
+        return "orthogonal"
+
+    @property
+    def share(self) -> float:
+        """About what part of its sector the block holds."""
+        return (1 + self.paired) / self.cells / 2 ** len(self.labels.keys() - {"k"})
 
     @property
     def paired(self) -> bool:

@@ -8,6 +8,7 @@ other, so "X - ZXZ" is X_i - Z_{i-1} X_i Z_{i+1}.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from mpiscar.basis.lattice import Lattice as Sites
 from mpiscar.errors import InputError
 
 FLIPPING = "XY+-"
@@ -55,12 +56,8 @@ def parse_operators(operators: str) -> list[tuple[int, str]]:
 
 
 @dataclass(frozen=True)
-class Lattice:
-    """Sites 1..n, open or closed into a ring. Frozen sites are held at 0."""
-
-    n: int
-    ring: bool = False
-    frozen: tuple[int, ...] = ()
+class Lattice(Sites):
+    """A chain of spins 1/2, on which terms are placed."""
 
     @property
     def all_sites(self) -> int:

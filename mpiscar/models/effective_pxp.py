@@ -1,16 +1,22 @@
 """The symmetric subspace K of the PXP chain, and its quasimodes."""
 
-import numpy as np
-from scipy import sparse
+from functools import lru_cache
+from typing import TYPE_CHECKING
 
-from mpiscar.basis.block import Block
-from mpiscar.basis.matrix import build_matrix
+import numpy as np
+
 from mpiscar.basis.model import Model
 from mpiscar.basis.sector import Sector
 
+if TYPE_CHECKING:
+    from scipy import sparse
 
-def symmetric_subspace(sector: Sector) -> sparse.csr_array:
+
+@lru_cache(maxsize=1)
+def symmetric_subspace(sector: Sector) -> "sparse.csr_array":
     """A row for each |n1, n2>: the normalised sum of all strings with n1 ones on odd sites and n2 on even ones."""
+    from scipy import sparse
+
     configurations, lattice = sector.configurations(), sector.lattice
     odd = sum(map(lattice.bit, range(1, lattice.n + 1, 2)))
     n1, n2 = (np.bitwise_count(configurations & sites).astype(np.int16) for sites in (odd, ~odd))
@@ -20,6 +26,9 @@ def symmetric_subspace(sector: Sector) -> sparse.csr_array:
 
 def quasimodes(model: Model) -> tuple[np.ndarray, np.ndarray]:
     """The distinct eigenvalues of H projected on K, and the reference state's weight on each."""
+    from mpiscar.basis.block import Block
+    from mpiscar.basis.matrix import build_matrix
+
     sector = model.sector()
     basis, sites = symmetric_subspace(sector), Block.build(sector)
     projected = np.zeros((basis.shape[0],) * 2)

@@ -1,10 +1,22 @@
 """The PXP chain and the four exact scars of its open form (Lin and Motrunich, arXiv:1810.00888)."""
 
-import numpy as np
+from typing import TYPE_CHECKING
 
+import numpy as np
+from pydantic import Field
+
+from mpiscar.analysis.columns import Column, SiteStates
 from mpiscar.basis.model import Model, no_scars
 from mpiscar.basis.sector import Sector
 from mpiscar.basis.terms import Lattice
+from mpiscar.models.effective_pxp import quasimodes, symmetric_subspace
+from mpiscar.models.table import Boundary, ModelTable, Strength, preset
+
+if TYPE_CHECKING:
+    from mpiscar.report.findings import Findings
+    from mpiscar.report.style import CaptionedFigure
+
+_QUASIMODE_DIMENSION = 400_000  # they take about a second here
 
 # Matrix product tensors of a pair of sites, indexed by its two bits: 00, 01, 10.
 _PAIR = np.array([[[0, -1], [1, 0]], [[0, 0], [0, -np.sqrt(2)]], [[np.sqrt(2), 0], [0, 0]]])
@@ -43,3 +55,37 @@ def gamma_scars(sector: Sector) -> np.ndarray:
         prefixes = longer
     amplitudes = (product @ _ENDS.T).reshape(-1, 4)
     return amplitudes / np.linalg.norm(amplitudes, axis=0)
+
+
+def symmetric_weight(states: SiteStates) -> np.ndarray:
+    return (np.abs(symmetric_subspace(states.sector) @ states.amplitudes.T) ** 2).sum(axis=0)
+
+
+@preset("pxp")
+class PxpTable(ModelTable):
+    """The PXP model."""
+
+    title = "PXP chain"
+
+    omega: Strength = Field(2.0, description="The Rabi frequency.")
+    boundary: Boundary = "open"
+
+    def define(self) -> Model:
+        return pxp(self.n, omega=self.omega, ring=self.boundary == "periodic")
+
+    def energy_unit(self) -> str | None:
+        return "Ω/2" if self.omega == 2 else None
+
+    def broadening(self) -> float:
+        return 0.1 * abs(self.omega) / 2  # as in Fig. 12 of Feng et al.
+
+    def columns(self) -> list[Column]:
+        description = "The weight in K, the span of the equal sums of strings with given fillings of both sublattices."
+        return [Column("k_weight", description, symmetric_weight, label="weight in the subspace K")]
+
+    def figures(self, findings: "Findings") -> dict[str, "CaptionedFigure | None"]:
+        from mpiscar.report.towers import towers
+
+        model = self.build()
+        modes = quasimodes(model) if model.sector().dimension <= _QUASIMODE_DIMENSION else None
+        return {"fig12": towers(findings, subspace="k_weight", quasimodes=modes)}

@@ -1,9 +1,12 @@
 """The `[model]` table: a preset or a user's own chain, and how it becomes a `Model`."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+import json
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from importlib import resources
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
@@ -11,17 +14,18 @@ from mpiscar.basis.model import MAX_SITES, Model
 from mpiscar.basis.operator import expand
 from mpiscar.basis.sector import Sector
 from mpiscar.basis.settings import TermTable, checked_coupling
-from mpiscar.basis.terms import Lattice
-from mpiscar.errors import InputError, suggestion
-from mpiscar.models.pxp import pxp
-from mpiscar.models.ssh import ssh
-from mpiscar.models.xorx import xorx
+from mpiscar.errors import InputError
+from mpiscar.registry import Registry
 from mpiscar.scars.named import NamedScars, SurvivingScars
 from mpiscar.settings import Lower, OneOrMore, Table, validated
 
 if TYPE_CHECKING:
     import numpy as np
     from scipy import sparse
+
+    from mpiscar.analysis.columns import Column
+    from mpiscar.report.findings import Findings
+    from mpiscar.report.style import CaptionedFigure
 
 MAX_EXPORT_DIMENSION = 50_000_000
 
@@ -36,6 +40,11 @@ Boundary = Annotated[
 
 class ModelTable(Table):
     """What all models share. `terms` add to a preset's own; `scars` and `raising` replace its scars."""
+
+    title: ClassVar[str] = "Model"
+    sector_symbol: ClassVar[str | None] = None
+    template: ClassVar[str | None] = None
+    counts: ClassVar[tuple[str, ...]] = ()
 
     name: str
     n: int = Field(ge=3, le=MAX_SITES)
@@ -63,8 +72,9 @@ class ModelTable(Table):
         return hash(self.model_dump_json())
 
     def resized(self, n: int, **changes: Any) -> "ModelTable":
-        """The same model on n sites. Refused where its couplings or states are tied to the length."""
-        return validated(type(self), {**self.record(), "n": n, **changes}, source=f"The model on {n} sites")
+        """The same model on n sites, at the same filling. Refused where couplings or states are tied to the length."""
+        scaled = {key: [round(count * n / self.n) for count in getattr(self, key) or ()] or None for key in self.counts}
+        return validated(type(self), {**self.record(), "n": n, **scaled, **changes}, source=f"The model on {n} sites")
 
     def basis(self, sector: int | None = None) -> "np.ndarray":
         """A sector's configurations as ascending integers, with site 1 as the top bit."""
@@ -85,8 +95,44 @@ class ModelTable(Table):
             )
         return sector
 
-    def _preset(self) -> Model:
-        raise NotImplementedError
+    def define(self) -> Model:
+        """The preset's own lattice, terms, sectors and scars."""
+        raise InputError(f"The preset {self.name!r} needs a method define(), which returns its Model.")
+
+    def describe(self) -> str:
+        """The title and the plain settings, on one line."""
+        shared = set(ModelTable.model_fields) - {"n"}
+        given = {key: value for key, value in self.record().items() if value is not False and value not in (None, [])}
+        parts = [self.title, *(f"{key} = {_text(value)}" for key, value in given.items() if key not in shared)]
+        if self.terms:
+            noun = "extra term" if self.define().terms else "term"
+            parts.append(f"1 {noun}" if len(self.terms) == 1 else f"{len(self.terms):,} {noun}s")
+        return ", ".join(parts)
+
+    def __repr__(self) -> str:
+        sectors = self.build().sectors
+        states = f"dimension {sum(sector.dimension for sector in sectors):,}"
+        if len(sectors) > 1:
+            states += f" in the sectors {', '.join(str(sector.label) for sector in sectors)}"
+        return f"<{self.describe()}; {states}>"
+
+    __str__ = __repr__
+
+    def energy_unit(self) -> str | None:
+        """The symbol of the coupling that energies are measured in, if that coupling is 1."""
+        return None
+
+    def broadening(self) -> float | None:
+        """The width of the Gaussians in a density of energies."""
+        return None
+
+    def columns(self) -> Sequence["Column"]:
+        """The preset's own columns of the table."""
+        return ()
+
+    def figures(self, findings: "Findings") -> Mapping[str, "CaptionedFigure | None"]:
+        """The preset's own figures of the report, by the names of their files."""
+        return {}
 
     def configuration(self, pattern: str, key: str) -> int:
         """A string of 0s and 1s, repeated to fill the chain, as an integer."""
@@ -95,7 +141,7 @@ class ModelTable(Table):
         return int(pattern * (self.n // len(pattern)), 2)
 
     def _assemble(self) -> Model:
-        model = self._preset()
+        model = self.define()
         lattice = model.lattice
         if self.terms:
             extra = (term.build(lattice, f"{self.disorder_seed}/{i}") for i, term in enumerate(self.terms))
@@ -122,74 +168,75 @@ class ModelTable(Table):
         return model
 
 
+def _text(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:g}"
+    return value if isinstance(value, str) else json.dumps(value)
+
+
 @lru_cache(maxsize=32)
 def _built(table: ModelTable) -> Model:
     return table._assemble()
 
 
-class XorxTable(ModelTable):
-    name: str = "xorx"
-    n_dw: Counts | None = None
-    lambda_: Strength = Field(1.0, alias="lambda")
-    delta: Strength = 0.1
-    J: Strength = 1.0
+@dataclass(frozen=True)
+class Preset:
+    """A kind of model that `[model] name` can choose. `settings` holds its keys, and all that it knows."""
 
-    def _preset(self) -> Model:
-        if self.n_dw and self.n_dw[-1] > (self.n - 1) // 2:
-            raise InputError(f"n_dw counts pairs of walls, so it runs from 0 to {(self.n - 1) // 2} at n = {self.n}.")
-        return xorx(self.n, n_dw=self.n_dw, lambda_=self.lambda_, delta=self.delta, J=self.J)
+    name: str
+    settings: type[ModelTable]
 
-
-class PxpTable(ModelTable):
-    name: str = "pxp"
-    omega: Strength = 2.0
-    boundary: Boundary = "open"
-
-    def _preset(self) -> Model:
-        return pxp(self.n, omega=self.omega, ring=self.boundary == "periodic")
+    @property
+    def template(self) -> str:
+        """The job file that `mpiscar init` prints."""
+        packaged = resources.files("mpiscar.models") / "templates" / f"{self.name}.toml"
+        if self.settings.template is None and packaged.is_file():
+            return packaged.read_text(encoding="utf-8")
+        return self.settings.template or f'[model]\nname = "{self.name}"\nn = 12\n'
 
 
-class SshTable(ModelTable):
-    name: str = "ssh"
-    J_o: Strength = 1.5
-    J_e: Strength = 1.0
-    J_nn: Strength = -0.1
-    particles: Counts | None = None
+MODELS: Registry[Preset] = Registry("model")
 
-    def _preset(self) -> Model:
-        return ssh(self.n, J_o=self.J_o, J_e=self.J_e, J_nn=self.J_nn, particles=self.particles)
+Settings = TypeVar("Settings", bound=type[ModelTable])
 
 
-class CustomTable(ModelTable):
-    name: str = "custom"
-    terms: tuple[TermTable, ...] = Field(min_length=1)
-    boundary: Boundary = "open"
-    frozen: OneOrMore[int] = ()
-    blockade: bool = False
-    particles: Counts | None = None
-    walls: Counts | None = None
+def preset(name: str) -> Callable[[Settings], Settings]:
+    """A decorator that adds a subclass of `ModelTable` to `MODELS`.
 
-    def _preset(self) -> Model:
-        if not all(1 <= site <= self.n for site in self.frozen):
-            raise InputError(f"frozen names a site outside the chain. Sites are numbered from 1 to {self.n}.")
-        if self.particles and self.walls:
-            raise InputError("Choose the sector by particles or by walls, not both.")
-        lattice = Lattice(self.n, ring=self.boundary == "periodic", frozen=tuple(sorted(set(self.frozen))))
-        sectors = [Sector(lattice, count, particles=count, blockade=self.blockade) for count in self.particles or ()]
-        sectors += [Sector(lattice, count, walls=count, blockade=self.blockade) for count in self.walls or ()]
-        return Model("custom", lattice, (), tuple(sectors or [Sector(lattice, blockade=self.blockade)]))
+    Args:
+        name: What `[model] name` must say, in lower case.
 
+    Returns:
+        The decorator. It leaves the class as it is.
 
-_TABLES: dict[str, type[ModelTable]] = {"xorx": XorxTable, "pxp": PxpTable, "ssh": SshTable, "custom": CustomTable}
+    >>> from mpiscar.models import Lattice
+    >>> @preset("field")
+    ... class Field(ModelTable):
+    ...     def define(self):
+    ...         lattice = Lattice(self.n)
+    ...         return Model(self.name, lattice, (lattice.term("X"),), (Sector(lattice),))
+    >>> model_table({"name": "field", "n": 3}, source="model").matrix().shape
+    (8, 8)
+    >>> MODELS.remove("field")
+    """
+    if not isinstance(name, str) or not re.fullmatch("[a-z0-9][a-z0-9_-]*", name):
+        raise InputError(f"{name!r} names a model, so it takes lower-case letters, digits, - and _.")
+
+    def register(settings: Settings) -> Settings:
+        if not (isinstance(settings, type) and issubclass(settings, ModelTable)):
+            raise InputError(f"The preset {name!r} must be a subclass of ModelTable.")
+        MODELS.add(Preset(name, settings))
+        return settings
+
+    return register
 
 
 def table_for(data: Mapping[str, Any]) -> type[ModelTable]:
     """The kind of table that `name` selects."""
     name = next((str(value) for key, value in data.items() if str(key).lower() == "name"), "")
-    if name.strip().lower() not in _TABLES:
-        problem = f"there is no model '{name}'." if name else "name is missing."
-        raise InputError(f"{problem} {suggestion(name, list(_TABLES))}")
-    return _TABLES[name.strip().lower()]
+    if not name:
+        raise InputError(f"name is missing. Choose from {', '.join(MODELS)}.")
+    return MODELS.named(name.strip().lower()).settings
 
 
 def model_table(data: Mapping[str, Any], *, source: str) -> ModelTable:

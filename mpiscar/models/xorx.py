@@ -1,12 +1,23 @@
 """The xorX chain and its tower of exact scars."""
 
 from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
+from pydantic import Field
 
+from mpiscar.analysis.columns import Column, SiteStates
 from mpiscar.basis.model import Model
 from mpiscar.basis.sector import Sector
 from mpiscar.basis.terms import Lattice
+from mpiscar.errors import InputError
+from mpiscar.models.effective_xorx import BOUND_STATES
+from mpiscar.models.table import Counts, ModelTable, Strength, preset
+
+if TYPE_CHECKING:
+    from mpiscar.report.findings import Findings
+    from mpiscar.report.style import CaptionedFigure
 
 
 def xorx(
@@ -33,3 +44,50 @@ def tower_scar(sector: Sector) -> np.ndarray:
     signs = 1.0 - 2.0 * (np.bitwise_count(configurations & odd_sites) & 1)
     amplitudes = np.where(configurations & configurations >> 1, 0.0, signs)
     return amplitudes[:, None] / np.linalg.norm(amplitudes)
+
+
+def bound_state_weight(name: str, states: SiteStates) -> np.ndarray:
+    configurations = BOUND_STATES[name].configurations(states.model.n, states.sector.label)
+    return states.probabilities[:, np.searchsorted(states.sector.configurations(), configurations)].sum(axis=1)
+
+
+@preset("xorx")
+class XorxTable(ModelTable):
+    """The xorX chain."""
+
+    title = "xorX chain"
+    sector_symbol = r"$n_\mathrm{dw}$"
+    counts = ("n_dw",)
+
+    n_dw: Counts | None = Field(None, description="The sectors, by pairs of domain walls. By default all.")
+    lambda_: Strength = Field(1.0, alias="lambda", description="The amplitude of a flip.")
+    delta: Strength = Field(0.1, description="The field along Z.")
+    J: Strength = Field(1.0, description="The Ising coupling.")
+
+    def define(self) -> Model:
+        if self.n_dw and self.n_dw[-1] > (self.n - 1) // 2:
+            raise InputError(f"n_dw counts pairs of walls, so it runs from 0 to {(self.n - 1) // 2} at n = {self.n}.")
+        return xorx(self.n, n_dw=self.n_dw, lambda_=self.lambda_, delta=self.delta, J=self.J)
+
+    def energy_unit(self) -> str | None:
+        return "$J$" if self.J == 1 else None
+
+    def columns(self) -> list[Column]:
+        return [
+            Column(
+                f"{name}_weight",
+                f"The weight on the strings that hold one {name}magnetic bound state.",
+                partial(bound_state_weight, name),
+                label=f"weight in the {name} subspace",
+            )
+            for name in BOUND_STATES
+        ]
+
+    def figures(self, findings: "Findings") -> dict[str, "CaptionedFigure | None"]:
+        from mpiscar.models import xorx_figures
+
+        return {
+            "fig6": xorx_figures.magnetisation(self, findings),
+            "fig9": xorx_figures.subspace_weights(self, findings),
+            "fig5": xorx_figures.single_wall(self, findings),
+        }

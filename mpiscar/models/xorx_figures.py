@@ -3,7 +3,7 @@
 import numpy as np
 
 from mpiscar.models.effective_xorx import BOUND_STATES, scar_energy, single_wall_band
-from mpiscar.models.table import XorxTable
+from mpiscar.models.xorx import XorxTable
 from mpiscar.report import style
 from mpiscar.report.findings import Findings
 from mpiscar.report.style import CaptionedFigure
@@ -11,9 +11,8 @@ from mpiscar.report.style import CaptionedFigure
 _BAND_LOOKS = {"ferro": (style.GREEN, "-"), "antiferro": (style.PURPLE, "--")}
 
 
-def single_wall(findings: Findings) -> CaptionedFigure | None:
-    model = findings.model
-    if not isinstance(model, XorxTable) or model.terms or model.n % 2:
+def single_wall(model: XorxTable, findings: Findings) -> CaptionedFigure | None:
+    if model.terms or model.n % 2:
         return None
     n, m = model.n, model.n // 2 - 1
     states = findings.states[findings.states["sector"] == m]
@@ -35,10 +34,8 @@ def single_wall(findings: Findings) -> CaptionedFigure | None:
     return CaptionedFigure("The single wall", caption, style.finish(figure))
 
 
-def magnetisation(findings: Findings) -> CaptionedFigure | None:
-    model, columns = findings.model, ["sz_mean", "sz_variance"]
-    if not isinstance(model, XorxTable):
-        return None
+def magnetisation(model: XorxTable, findings: Findings) -> CaptionedFigure | None:
+    columns = ["sz_mean", "sz_variance"]
     figure, sectors, titles = style.by_sector(findings.states, model, columns)
     for index, (axes, m) in enumerate(zip(figure.axes, sectors, strict=True)):
         column, limits = columns[2 * index // len(sectors)], axes.get_xlim()
@@ -55,10 +52,8 @@ def magnetisation(findings: Findings) -> CaptionedFigure | None:
     return CaptionedFigure("Magnetisation", caption, style.finish(figure, titles))
 
 
-def subspace_weights(findings: Findings) -> CaptionedFigure | None:
-    if not isinstance(findings.model, XorxTable):
-        return None
-    figure, _, titles = style.by_sector(findings.states, findings.model, ["ferro_weight", "antiferro_weight"])
+def subspace_weights(model: XorxTable, findings: Findings) -> CaptionedFigure | None:
+    figure, _, titles = style.by_sector(findings.states, model, ["ferro_weight", "antiferro_weight"])
     caption = (
         "Weight on the strings that hold one bound state (1, 11, 111 or 1111; 101, 1011, 1001 or 1101), with the "
         "other 1s packed against an end."

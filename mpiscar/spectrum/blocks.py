@@ -9,12 +9,19 @@ from mpiscar.basis.model import Model
 from mpiscar.basis.sector import Sector
 from mpiscar.basis.symmetry import Symmetry, chiral_partner, chiral_sites, find_symmetries
 from mpiscar.communicator import SERIAL, Communicator
-from mpiscar.spectrum.problem import Problem
+from mpiscar.spectrum.problem import Eigenpairs, Problem
 
 
 def block_labels(
-    model: Model, sector: Sector, *, symmetric: bool = True, wanted: Sequence[Mapping[str, int]] = ()
+    model: Model,
+    sector: Sector,
+    *,
+    symmetric: bool = True,
+    wanted: Sequence[Mapping[str, int]] = (),
+    stored: Sequence[Symmetry] = (),
 ) -> list[Symmetry]:
+    if stored:
+        return list(stored)
     return find_symmetries(model, sector, wanted) if symmetric else [Symmetry()]
 
 
@@ -31,10 +38,31 @@ def mirror(model: Model, sector: Sector, symmetry: Symmetry) -> Symmetry | None:
     return None if mask is None else chiral_partner(symmetry, sector, mask)
 
 
+def is_chiral(model: Model, sector: Sector) -> bool:
+    """Whether the sector's spectrum is symmetric about 0."""
+    return chiral_sites(model) is not None
+
+
+def copy_block(source: Block, symmetry: Symmetry) -> Block:
+    """Another block of the same family, with nothing rebuilt."""
+    return replace(source, symmetry=symmetry)
+
+
+def copy_pairs(pairs: Eigenpairs, source: Block, target: Block, rows: range, *, mirrored: bool) -> Eigenpairs:
+    """The eigenpairs of `target` that correspond to those of `source`, at -E if `mirrored`."""
+    if not mirrored:
+        return pairs
+    return pairs.mirrored(source.signs(_MASKS[source.sector])[rows.start : rows.stop])
+
+
+_MASKS: dict[Sector, int] = {}
+
+
 def block_problem(
     model: Model, block: Block, comm: Communicator = SERIAL, check_stop: Callable[[], None] = lambda: None
 ) -> Problem:
     rows, signs = comm.rows(block.dimension), None
+    _MASKS[block.sector] = chiral_sites(model) or 0
     if mirror(model, block.sector, block.symmetry) == block.symmetry:
         signs = block.signs(chiral_sites(model) or 0)[rows.start : rows.stop]
     return Problem(build_matrix(model.operator, block, rows), comm, signs, check_stop)

@@ -1,3 +1,4 @@
+import tomllib
 from math import comb
 
 import numpy as np
@@ -8,9 +9,9 @@ from hypothesis import strategies as st
 import mpiscar
 from mpiscar.basis.terms import parse_operators
 from mpiscar.errors import InputError
+from mpiscar.models import MODELS
 from mpiscar.workflow.job import Job
 from tests.brute_force import sector_hamiltonian, string_operator
-from tests.support import ROOT
 
 
 @pytest.mark.parametrize("m", range(6))
@@ -44,7 +45,7 @@ def test_extra_terms_keep_only_the_scars_that_survive():
 
 
 def test_the_shipped_onsager_tower_is_exact():
-    table = Job.load(ROOT / "jobs/onsager.toml").model
+    table = Job(**tomllib.loads(MODELS["custom"].template)).model
     model = table.build()
     for sector in model.sectors:
         (scar,) = model.exact_scars(sector).T
