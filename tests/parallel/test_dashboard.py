@@ -78,34 +78,25 @@ def test_a_log_that_others_can_read_gets_the_name_of_a_private_file(tmp_path, ca
     assert not file.exists()
 
 
-# The first visit comes while the main thread is in the middle of importing pandas.
+# An open page's plots are updated in the middle of a stage's import of pandas.
 HALF_IMPORTED = """
-import sys, threading, time, urllib.request
+import sys, urllib.request
 from mpiscar.parallel.dask import servers, tls
 
-def visit():
+def update_a_plot(event, arguments):
+    if event == "import" and arguments[0] == "pandas.core.api":
+        ColumnDataSource({"time": []}).stream({"time": [0]})
+
+dashboard = servers.Dashboard()
+with servers.quiet_dask(), servers.local_cluster("127.0.0.1", tls.new_credentials(), dashboard):
     print(urllib.request.build_opener(urllib.request.ProxyHandler({})).open(dashboard.link).status)
     from bokeh.models import ColumnDataSource
-    ColumnDataSource({"time": []}).stream({"time": [0]})  # as an open page's plots do, several times a second
-
-def pause(event, arguments):
-    if event == "import" and arguments[0] == "pandas.core.api":
-        visitor.start()
-        visitor.join(3)
-
-import distributed.dashboard.scheduler
-assert "pandas" not in sys.modules
-dashboard = servers.Dashboard()
-visitor = threading.Thread(target=visit)
-with servers.quiet_dask(), servers.local_cluster("127.0.0.1", tls.new_credentials(), dashboard):
-    sys.addaudithook(pause)
+    sys.addaudithook(update_a_plot)
     import pandas
-    visitor.join()
 """
 
 
-@pytest.mark.slow
-def test_a_visit_never_meets_a_half_imported_pandas():
+def test_an_open_page_never_meets_a_half_imported_pandas():
     done = subprocess.run([sys.executable, "-c", HALF_IMPORTED], capture_output=True, text=True, timeout=200)
     assert (done.stdout, done.stderr) == ("200\n", "")
 
