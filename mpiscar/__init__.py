@@ -6,14 +6,13 @@
 Names load on first use, so that the command line starts quickly.
 """
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from mpiscar.api import model, open_run, run, solve
 from mpiscar.errors import InputError, MpiscarError, Stopped, StoreError
 from mpiscar.version import __version__
 
 if TYPE_CHECKING:
-    from mpiscar.api import model, open_run, run, solve
     from mpiscar.results.run import Run
     from mpiscar.results.sweep import Sweep
     from mpiscar.workflow.job import Job
@@ -25,6 +24,17 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name not in __all__:
-        raise AttributeError(f"module 'mpiscar' has no attribute {name!r}")
-    return getattr(import_module("mpiscar.workflow.job" if name == "Job" else "mpiscar.api"), name)
+    match name:
+        case "Job":
+            from mpiscar.workflow.job import Job
+
+            return Job
+        case "Run":
+            from mpiscar.results.run import Run
+
+            return Run
+        case "Sweep":
+            from mpiscar.results.sweep import Sweep
+
+            return Sweep
+    raise AttributeError(f"module 'mpiscar' has no attribute {name!r}")

@@ -1,5 +1,7 @@
 """The Python API's front door."""
 
+from __future__ import annotations
+
 import shutil
 import tempfile
 import traceback
@@ -8,24 +10,31 @@ from collections.abc import Mapping
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from mpiscar.errors import InputError
-from mpiscar.results.run import Run
-from mpiscar.results.sweep import Sweep
-from mpiscar.store.manifest import is_sweep
+from mpiscar.hardware.stage import HardwareStage
+from mpiscar.store.paths import RunPaths
+from mpiscar.workflow.stages import STAGES
 
 if TYPE_CHECKING:
     from mpiscar.models.table import ModelTable
+    from mpiscar.results.run import Run
+    from mpiscar.results.sweep import Sweep
     from mpiscar.workflow.job import Job
+
+STAGES.add(HardwareStage())  # its folder lies above the registry's
 
 
 def open_run(folder: str | Path) -> Run | Sweep:
     """Open what `run` wrote: read-only, lazy, and without MPI."""
-    return Sweep(folder) if is_sweep(folder) else Run(folder)
+    from mpiscar.results.run import Run
+    from mpiscar.results.sweep import Sweep
+
+    return Sweep(folder) if RunPaths(folder).is_sweep else Run(folder)
 
 
-def model(name: str, **keys: Any) -> "ModelTable":
+def model(name: str, **keys: Any) -> ModelTable:
     """A model from the keys of a job's `[model]` table. `lambda` is spelled `lambda_`."""
     from mpiscar.models.table import model_table
 
@@ -33,7 +42,7 @@ def model(name: str, **keys: Any) -> "ModelTable":
 
 
 def run(
-    job: "Job | Mapping[str, Any] | str | Path", out: str | Path | None = None, *, until: str = "report"
+    job: Job | Mapping[str, Any] | str | Path, out: str | Path | None = None, *, until: str = "report"
 ) -> Run | Sweep:
     """Run what is not done yet of a job, up to the stage `until`. Under mpirun, call it on every rank.
 
@@ -43,7 +52,7 @@ def run(
     from mpiscar.parallel.mpi.world import failing_together, when_all_have_ended, world
     from mpiscar.settings import validated
     from mpiscar.workflow.job import Job, default_folder
-    from mpiscar.workflow.pipeline import STAGES, run_job
+    from mpiscar.workflow.pipeline import run_job
 
     if until not in STAGES:
         raise InputError(f"There is no stage {until!r}. Choose from {', '.join(STAGES)}.")
@@ -65,11 +74,10 @@ def run(
     return result
 
 
-def solve(model: "ModelTable | Mapping[str, Any]", *, out: str | Path | None = None, **spectrum: Any) -> Run:
+def solve(model: ModelTable | Mapping[str, Any], *, out: str | Path | None = None, **spectrum: Any) -> Run:
     """Find and analyse eigenstates. The other keywords are those of a job's `[spectrum]` table."""
     result = run({"model": model, "spectrum": spectrum}, out, until="analyze")
-    assert isinstance(result, Run)
-    return result
+    return cast("Run", result)
 
 
 def _print_traceback(error: BaseException) -> int:

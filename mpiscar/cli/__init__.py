@@ -7,15 +7,14 @@ import sys
 from contextlib import redirect_stdout
 
 from mpiscar.parallel.mpi.launcher import launched_rank, launched_size, prepare_process
-
-# These share their work among all ranks. Under mpirun, rank 0 runs any other command alone.
-_COLLECTIVE = {"run", "diagonalize", "analyze", "train", "classify", "report", "plan", "verify"}
+from mpiscar.workflow.stages import STAGES
 
 
 def main() -> None:
     gc.set_threshold(100_000)  # the default spends a fifth of start-up scanning freshly imported modules
     prepare_process()
-    rank, collective = launched_rank(), bool(_COLLECTIVE.intersection(sys.argv[1:2]))
+    rank = launched_rank()
+    collective = _is_collective(sys.argv[1:])
     if rank and not collective:
         return
     from mpiscar.cli.commands import app
@@ -39,6 +38,12 @@ def main() -> None:
     except (Exception, KeyboardInterrupt) as error:
         status = report(error, quiet=rank > 0)
     sys.exit(status)
+
+
+def _is_collective(arguments: list[str]) -> bool:
+    """Whether the command shares its work among all ranks. Under mpirun, rank 0 runs any other command alone."""
+    stages = [stage.name for stage in STAGES.values() if stage.help]
+    return bool(arguments) and arguments[0] in ("run", "plan", "verify", *stages)
 
 
 def _log_progress(rank: int) -> None:

@@ -13,19 +13,12 @@ from mpiscar.cli.arguments import JobFile, Out, RunFolder, load
 from mpiscar.errors import InputError
 from mpiscar.hardware import commands as hardware
 from mpiscar.version import __version__
+from mpiscar.workflow.ordering import EVERYTHING, stages_for
+from mpiscar.workflow.stages import STAGES
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 app.add_typer(cluster.app)
 app.add_typer(hardware.app, name="hardware")
-
-_STAGE_HELP = {
-    "run": "Run every stage that is not done yet. The same command resumes.",
-    "diagonalize": "Find the eigenstates and store them.",
-    "analyze": "Measure entropies and observables of the stored states.",
-    "train": "Train the QCNN on the known scars.",
-    "classify": "Score every stored state with the trained QCNN.",
-    "report": "Draw the figures and write the HTML report.",
-}
 
 
 @app.callback(invoke_without_command=True)
@@ -55,18 +48,23 @@ def plan(
     """Show blocks, methods, memory, disk and rough time, before any heavy work."""
     job, folder = load(job_file, out)
     from mpiscar.parallel.mpi.world import world
+    from mpiscar.workflow.pipeline import check_early
     from mpiscar.workflow.planning import describe, machine_for, make_plan
 
     machine = machine_for(job, folder, world())
     machine = replace(machine, ranks=ranks, ranks_per_node=ranks) if ranks else machine
+    check_early(job, folder, EVERYTHING, world(), machine=machine)
     if points := job.points():
         job = max(points, key=lambda point: sum(sector.dimension for sector in point.model.build().sectors))
         print(f"The sweep has {len(points):,} points. This is the largest.\n")
     print(describe(make_plan(job, machine, world())))
+    for stage in stages_for(job):
+        if text := stage.plan(job, machine):
+            print(f"\n{text}")
 
 
-def _add_stage(name: str) -> None:
-    @app.command(name, help=_STAGE_HELP[name])
+def _add_stage(name: str, help: str) -> None:
+    @app.command(name, help=help)
     def stage(
         job_file: JobFile,
         out: Out = None,
@@ -76,11 +74,13 @@ def _add_stage(name: str) -> None:
         from mpiscar.parallel.mpi.world import world
         from mpiscar.workflow.pipeline import run_job
 
-        run_job(job, folder, "report" if name == "run" else name, world(), point=point)
+        run_job(job, folder, name, world(), point=point)
 
 
-for _name in _STAGE_HELP:
-    _add_stage(_name)
+_add_stage(EVERYTHING, "Run every stage that is not done yet. The same command resumes.")
+for _stage in STAGES.values():
+    if _stage.help:
+        _add_stage(_stage.name, _stage.help)
 
 
 @app.command()
@@ -89,7 +89,8 @@ def table(
     summary: Annotated[bool, typer.Option("--summary", help="For a sweep: means, with errors over seeds.")] = False,
 ) -> None:
     """Print a CSV row for each eigenstate, by ascending energy."""
-    from mpiscar.api import Sweep, open_run
+    from mpiscar.api import open_run
+    from mpiscar.results.sweep import Sweep
 
     opened = open_run(run)
     if summary and not isinstance(opened, Sweep):

@@ -1,20 +1,62 @@
 """What `mpiscar run` does about [hardware]: it simulates a fake's campaign, and never submits to a real device."""
 
+from __future__ import annotations
+
 import logging
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+from mpiscar.workflow.stage import Stage
 
 if TYPE_CHECKING:
+    from mpiscar.report.page import Section
     from mpiscar.workflow.context import Context
+    from mpiscar.workflow.job import Job
 
 log = logging.getLogger(__name__)
 
+_CAPTIONS = {
+    "fig10": ("On hardware", "The success rate of the scar and of each control, along training and group by group."),
+    "fig11": (
+        "Error mitigation",
+        "Extrapolations to a perfect input and to a perfect circuit. Errors are over the groups. They describe this "
+        "backend alone, and are not comparable with the paper's 63%, which came from another device.",
+    ),
+}
 
-def execute(context: "Context") -> None:
-    if (settings := context.job.hardware) is None:
-        return
-    if settings.simulated:
-        from mpiscar.hardware.actions import submit  # Qiskit takes seconds to load
 
-        submit(context.job, context.folder)
-    else:
-        log.info("%s is a real device: only `mpiscar hardware submit` sends it jobs", settings.backend)
+class HardwareStage(Stage):
+    """It has no command of its own, since `mpiscar hardware` has several."""
+
+    name = "hardware"
+    needs = ()
+    always = True  # the campaign's own files say what is left
+
+    def wanted(self, job: Job) -> bool:
+        return job.hardware is not None
+
+    def inputs(self, job: Job) -> Any:
+        return job.hardware and job.hardware.record()
+
+    def run(self, context: Context) -> None:
+        settings = context.job.hardware
+        assert settings
+        if settings.simulated:
+            from mpiscar.hardware.actions import submit  # Qiskit takes seconds to load
+
+            submit(context.job, context.folder)
+        else:
+            log.info("%s is a real device: only `mpiscar hardware submit` sends it jobs", settings.backend)
+
+    def sections(self, context: Context) -> list[Section]:
+        if not context.paths.hardware.is_dir():
+            return []
+        from mpiscar.hardware.actions import results
+        from mpiscar.hardware.figures import figures
+        from mpiscar.report.page import Picture
+        from mpiscar.report.style import CaptionedFigure
+
+        found = results(context.job, context.folder)
+        return [
+            Picture.of(name, CaptionedFigure(*_CAPTIONS[name.partition("-")[0]], figure))
+            for name, figure in (figures(found) if found else {}).items()
+        ]

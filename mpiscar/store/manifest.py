@@ -45,10 +45,14 @@ class Manifest:
         except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError):
             raise StoreError(f"{folder / MANIFEST_NAME} is damaged. Delete it and run the job again.") from None
 
+    def record(self) -> dict[str, Any]:
+        points = [{"values": point.values, "folder": f"points/{point.folder.name}"} for point in self.points]
+        return json.loads(json.dumps({"identity": self.identity, "points": points}))
+
     def write(self, folder: Path) -> None:
-        points = [{"values": point.values, "folder": str(point.folder.relative_to(folder))} for point in self.points]
-        record = {"format_version": FORMAT_VERSION, "identity": self.identity, "points": points}
-        write_atomically(folder / MANIFEST_NAME, json.dumps(record, indent=1))
+        write_atomically(
+            folder / MANIFEST_NAME, json.dumps({"format_version": FORMAT_VERSION, **self.record()}, indent=1)
+        )
 
 
 def is_sweep(folder: str | Path) -> bool:

@@ -2,13 +2,15 @@
 
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from mpiscar.basis.sector import Sector
 from mpiscar.errors import InputError, StoreError
 from mpiscar.store import units
+from mpiscar.store.paths import RunPaths
+from mpiscar.store.published import Record
 from mpiscar.store.records import Batch, SectorPlan, SliceKey, require_known_format
 
 if TYPE_CHECKING:
@@ -16,13 +18,16 @@ if TYPE_CHECKING:
 
 STORE_NAME = "states.zarr"
 
+RecordType = TypeVar("RecordType", bound=Record)
+
 
 class Store:
     """A view of RUN/states.zarr. The root's attributes are read once; the rest is read on demand."""
 
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder).resolve()
-        self.root = self.folder / STORE_NAME
+        self.paths = RunPaths(self.folder)
+        self.root = self.paths.store
         if not self.root.is_dir():
             raise InputError(
                 f"{folder} is not a run: it holds no {STORE_NAME}. Give the folder that `mpiscar run` wrote."
@@ -50,6 +55,15 @@ class Store:
     def published(self) -> dict[str, dict[str, Any]]:
         """For each later stage that has finished, what it recorded."""
         return self.attributes["published"]
+
+    def record(self, kind: type[RecordType]) -> RecordType | None:
+        """What a stage published, or None if it has not finished."""
+        return kind.from_json(self.published[kind.stage]) if kind.stage in self.published else None
+
+    @property
+    def stages(self) -> list[str]:
+        """The stages that `mpiscar run` takes the last job through, in order."""
+        return self.attributes.get("stages", ["diagonalize", "analyze", "known", "train", "classify", "report"])
 
     @property
     def has_vectors(self) -> bool:

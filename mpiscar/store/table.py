@@ -9,8 +9,6 @@ from mpiscar.spectrum.levels import level_numbers, selected
 from mpiscar.store.records import Batch, SliceKey
 from mpiscar.store.store import Store
 
-_STAGE_ORDER = ("analyze", "known", "classify")
-
 
 @dataclass(frozen=True, eq=False)
 class StoredStates:
@@ -76,7 +74,7 @@ class StoredStates:
             "degeneracy": self.column("degeneracy")[rows],
             "basis_fixed": self.column("basis_fixed")[rows],
         }
-        for stage in (stage for stage in _STAGE_ORDER if stage in store.published):
+        for stage in (stage for stage in dict.fromkeys([*store.stages, *store.published]) if stage in store.published):
             record = store.published[stage]
             for name, states in record.get("flags", {}).items():
                 columns[name] = np.isin(rows, states)

@@ -1,5 +1,6 @@
 """Writing a store. One rank holds the run's lock and writes the root; any rank may commit units."""
 
+import json
 import shutil
 import sys
 from collections.abc import Iterable, Mapping
@@ -11,6 +12,7 @@ import numpy as np
 
 from mpiscar.spectrum.solve import SolvedSlice
 from mpiscar.store import units
+from mpiscar.store.published import Record
 from mpiscar.store.records import CONVENTIONS, FORMAT_VERSION, Batch, SectorPlan, SliceKey
 from mpiscar.store.store import STORE_NAME, Store
 from mpiscar.version import __version__
@@ -45,9 +47,17 @@ class StoreWriter(Store):
                 units.write_group(path, {})
         self.update(sectors=[plan.record() for plan in self.plans.values()])
 
-    def publish(self, stage: str, **record: Any) -> None:
-        """Mark a stage as done. The table shows the columns of each name in `results`, and any `constants`."""
-        self.update(published=self.published | {stage: record})
+    def publish(self, stage: str, record: Record, *, key: str, needs: Iterable[str] = ()) -> None:
+        """Mark a stage as done. `key` is the digest of all that it depends on."""
+        stored = json.loads(json.dumps(record.to_json())) | {"key": key, "needs": list(needs)}
+        self.update(published=self.published | {stage: stored})
+
+    def withdraw(self, stage: str) -> None:
+        """Mark a stage as not done, and with it those that used its results."""
+        gone = {stage}
+        while users := {name for name, record in self.published.items() if gone & set(record.get("needs", ()))} - gone:
+            gone |= users
+        self.update(published={name: record for name, record in self.published.items() if name not in gone})
 
     def write_slice(self, solved: SolvedSlice) -> SliceKey:
         """Collective over the communicator that solved it. Chunks go to the ranks in turn, so none holds them all."""

@@ -1,40 +1,44 @@
-"""Which stage runs when, for one run and for the points of a sweep."""
+"""Carry out a command's stages, for one run and for the points of a sweep."""
 
 import logging
 import math
+import time
 from collections.abc import Sequence
 from contextlib import ExitStack, nullcontext, suppress
-from dataclasses import replace
-from importlib import import_module
+from dataclasses import dataclass, replace
+from itertools import groupby
 from pathlib import Path
 
-from mpiscar.communicator import Communicator
+from mpiscar.communicator import SERIAL, Communicator
 from mpiscar.errors import InputError, Stopped
-from mpiscar.files import exclusive_lock
 from mpiscar.parallel.dask.workers import Workers, open_workers
 from mpiscar.parallel.settings import DaskTable
 from mpiscar.parallel.stopping import check_stop
-from mpiscar.spectrum.plan.survey import refuse_the_impossible
-from mpiscar.store.manifest import is_sweep
-from mpiscar.store.store import STORE_NAME
+from mpiscar.results.sweep import Sweep
+from mpiscar.spectrum.request import Machine
+from mpiscar.store.paths import RunPaths
+from mpiscar.store.published import Record
 from mpiscar.workflow.context import Context
 from mpiscar.workflow.job import Job
-from mpiscar.workflow.opening import LOCK_NAME, open_for_writing
+from mpiscar.workflow.opening import open_for_writing
+from mpiscar.workflow.ordering import EVERYTHING, is_current, key_of, needs_of, stages_for, withdraw_stale
 from mpiscar.workflow.planning import machine_for
 from mpiscar.workflow.progress import announce
-from mpiscar.workflow.stages import diagonalize
-from mpiscar.workflow.sweeps import folder as sweep
+from mpiscar.workflow.stage import Stage
+from mpiscar.workflow.sweeps import folder as sweep_folder
 
+log = logging.getLogger(__name__)
 point_log = logging.getLogger("mpiscar.every_rank")
 
-# For each command, the modules of mpiscar.stages that run after the solver, in order.
-STAGES = {
-    "diagonalize": (),
-    "analyze": ("analyze",),
-    "train": ("known", "train"),
-    "classify": ("known", "train", "classify"),
-    "report": ("analyze", "known", "train", "classify", "hardware_step", "report"),
-}
+
+@dataclass(frozen=True)
+class _Sharing:
+    """What a run has in common with the other points of its sweep, if it is one."""
+
+    networks: Path
+    workers: Workers | None = None
+    keep_vectors: bool = True
+    timed: bool = True  # a sweep logs a line for each point instead
 
 
 def run_job(job: Job, folder: Path, last: str, comm: Communicator, *, point: int | None = None) -> None:
@@ -42,71 +46,121 @@ def run_job(job: Job, folder: Path, last: str, comm: Communicator, *, point: int
 
     `point` picks one point of a sweep, as a job array does. Several may then run at once.
     """
-    if point is not None and point >= len(job.points()):
+    started = time.monotonic()
+    if point is not None and not 0 <= point < len(job.points()):
         raise InputError(f"There is no point {point}: the job's sweep has {len(job.points())}, numbered from 0.")
-    _refuse_early(job, folder, last, comm)
+    check_early(job, folder, last, comm, point=point)
+    log.info(f"checks: done in {time.monotonic() - started:.1f} s")
     if job.sweep is None:
-        _run_stages(job, folder, STAGES[last], comm, folder / "networks")
-        return
+        _run_stages(job, folder, stages_for(job, last), comm, _Sharing(RunPaths(folder).networks))
+    else:
+        _run_sweep(job, folder, last, comm, point)
+
+
+def check_early(
+    job: Job, folder: Path, last: str, comm: Communicator, *, point: int | None = None, machine: Machine | None = None
+) -> None:
+    """Collective. What cannot work must not wait for the solver, nor for a sweep's earlier points."""
+    paths = RunPaths(folder)
+    # Only rank 0 looks, since NFS would remember on the other nodes that there was nothing.
+    resuming = comm.bcast(comm.rank == 0 and (paths.is_run or paths.is_sweep))
+    jobs = (job.points() or [job]) if point is None else [job.points()[point]]
+    machines: dict[str | None, Machine] = {}
+    for each in jobs:
+        memory = each.spectrum.memory
+        if memory not in machines:
+            found = machine or machine_for(each, folder, comm)
+            # A run that resumes may need no more disk. The planner will see.
+            machines[memory] = replace(found, disk=math.inf) if resuming else found
+        with comm.led_by_root():
+            for stage in stages_for(each, last) if comm.rank == 0 else ():
+                stage.check(each, machines[memory])
+
+
+def _run_sweep(job: Job, folder: Path, last: str, comm: Communicator, point: int | None) -> None:
     with ExitStack() as stack:
         with comm.led_by_root():
             if comm.rank == 0:
-                sweep.claim(job, folder)
-                if point is None:
-                    stack.enter_context(exclusive_lock(folder / LOCK_NAME))
-        names = [name for name in STAGES[last] if name not in ("hardware_step", "report")]
-        names += ["drop_vectors"] * (last == "report" and not job.sweep.keep_vectors)
-        _run_points(job, folder, range(len(job.points())) if point is None else [point], names, comm)
+                stack.enter_context(sweep_folder.claim(job, folder, whole=point is None))
+        _run_points(job, folder, last, comm, point)
         with comm.led_by_root():
             if comm.rank == 0 and point is None:
-                sweep.write_tables(folder)
-                if last == "report":
-                    import_module("mpiscar.workflow.stages.report").report_sweep(folder)
+                stages = stages_for(job, last)
+                sweep = Sweep(folder)
+                if any(stage.name == "diagonalize" for stage in stages):
+                    sweep_folder.write_tables(sweep)
+                for stage in stages:
+                    stage.finish_sweep(sweep)
 
 
-def _refuse_early(job: Job, folder: Path, last: str, comm: Communicator) -> None:
-    """What cannot work must not wait for the solver, nor for a sweep's earlier points."""
-    for each in job.points() or [job]:
-        machine = machine_for(each, folder, comm)
-        if (folder / STORE_NAME).exists() or is_sweep(folder):  # it may need no more disk; the planner will see
-            machine = replace(machine, disk=math.inf)
-        with comm.led_by_root():
-            if comm.rank == 0:
-                refuse_the_impossible(each.model.build(), each.spectrum.request(), machine)
-                if "train" in STAGES[last]:
-                    import_module("mpiscar.workflow.stages.classify").check(each)
-
-
-def _run_points(job: Job, folder: Path, numbers: Sequence[int], names: Sequence[str], comm: Communicator) -> None:
+def _run_points(job: Job, folder: Path, last: str, comm: Communicator, point: int | None) -> None:
     """Small points go to one rank each. Large ones take all ranks, one after another."""
-    points, keep_vectors = sweep.points_of(job, folder), job.sweep is None or job.sweep.keep_vectors
-    apart = len(numbers) >= comm.size and sweep.fits_one_rank(job, machine_for(job, folder, comm))
+    assert job.sweep
+    points = sweep_folder.points_of(job, folder)
+    numbers = range(len(points)) if point is None else [point]
+    own_report = point is not None and last != EVERYTHING
+    apart = len(numbers) >= comm.size and sweep_folder.fits_one_rank(job, machine_for(job, folder, comm))
     groups = comm.size if apart else 1
     with comm.split(groups) as (first, group), suppress(Stopped):  # all ranks stop together, below
         dask = job.dask if groups == 1 else DaskTable(mode="serial")  # the other ranks have the other cores
         with open_workers(group, dask, job.slurm, folder) if group.size == 1 else nullcontext() as workers:
+            sharing = _Sharing(RunPaths(folder).networks, workers, job.sweep.keep_vectors, timed=point is not None)
             for number in numbers[first::groups]:
                 check_stop(group)
-                place = points[number].folder
-                _run_stages(job.points()[number], place, names, group, folder / "networks", workers, keep_vectors)
+                started = time.monotonic()
+                each = job.points()[number]
+                stages = [stage for stage in stages_for(each, last) if own_report or not stage.final]
+                _run_stages(each, points[number].folder, stages, group, sharing)
                 if group.rank == 0:
-                    point_log.info(f"sweep: point {number} of {len(points)} is done: {points[number].values}")
+                    point_log.info(
+                        f"sweep: point {number} of {len(points)} is done in {time.monotonic() - started:.1f} s: "
+                        f"{points[number].values}"
+                    )
     check_stop(comm)
 
 
-def _run_stages(
-    job: Job, folder: Path, names: Sequence[str], comm: Communicator, networks: Path, running: Workers | None = None,
-    keep_vectors: bool = True,
-) -> None:  # fmt: skip
+def _run_stages(job: Job, folder: Path, stages: Sequence[Stage], comm: Communicator, sharing: _Sharing) -> None:
     with (
-        open_for_writing(job, folder, comm, need_vectors=keep_vectors) as store,
+        open_for_writing(job, folder, comm, stages, keep_vectors=sharing.keep_vectors) as store,
         announce(folder) if comm.rank == 0 else nullcontext(),
     ):
-        diagonalize.execute(job, store, comm)
-        opened = nullcontext(running) if running or not names else open_workers(comm, job.dask, job.slurm, folder)
-        with comm.led_by_root(), opened as workers:
-            if workers is not None:
-                context = Context(job, store, workers, networks)
-                for name in names:
-                    module = "hardware.stage" if name == "hardware_step" else f"workflow.stages.{name}"
-                    import_module(f"mpiscar.{module}").execute(context)
+        for collective, neighbours in groupby(stages, key=lambda stage: stage.collective):
+            if collective:
+                for stage in neighbours:
+                    _run_stage(stage, Context(job, store, comm, sharing.networks), sharing)
+                continue
+            shared = sharing.workers
+            opened = nullcontext(shared) if shared else open_workers(comm, job.dask, job.slurm, folder)
+            with comm.led_by_root(), opened as workers:
+                context = Context(job, store, SERIAL, sharing.networks, workers)
+                for stage in neighbours if workers else ():
+                    _run_stage(stage, context, sharing)
+        with comm.led_by_root():
+            if comm.rank == 0 and not sharing.keep_vectors and _all_done(job, store.published):
+                store.drop_vectors()
+
+
+def _all_done(job: Job, published: dict) -> bool:
+    return all(stage.final or stage.name in published for stage in stages_for(job))
+
+
+def _run_stage(stage: Stage, context: Context, sharing: _Sharing) -> None:
+    """Collective over `context.comm`."""
+    job, store, comm = context.job, context.store, context.comm
+    started = time.monotonic()
+    due = False
+    with comm.led_by_root():
+        if comm.rank == 0:
+            due = stage.always or not (is_current(stage, job, store) and stage.intact(context))
+    due = comm.bcast(due)
+    record = stage.run(context) if due else None
+    with comm.led_by_root():
+        if comm.rank == 0:
+            if due:
+                needs = [other.name for other in needs_of(stage, job)]
+                store.publish(stage.name, record or Record(), key=key_of(stage, job, store), needs=needs)
+                withdraw_stale(job, store)
+            if sharing.keep_vectors or stage.final:
+                stage.export(context)
+    if due and sharing.timed:
+        log.info(f"{stage.name}: done in {time.monotonic() - started:.1f} s")

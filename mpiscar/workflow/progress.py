@@ -4,7 +4,6 @@ import fcntl
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from mpiscar.errors import StoreError
@@ -12,26 +11,11 @@ from mpiscar.files import exclusive_lock
 from mpiscar.store.manifest import Manifest, is_sweep
 from mpiscar.store.store import STORE_NAME, Store
 from mpiscar.store.units import METADATA
+from mpiscar.workflow.stage import StageStatus, Unit
 
 # Not the run's own lock: a look at that one could turn away a job that is just starting.
 _ACTIVE = ".active"
 _RESULT_PREFIXES = {"analyze": "measures", "classify": "q-"}
-
-
-@dataclass(frozen=True)
-class Unit:
-    """`saved` is when it was committed, or None. `weight` is in proportion to its work."""
-
-    weight: float
-    saved: float | None
-
-
-@dataclass(frozen=True)
-class Stage:
-    name: str
-    finished: bool
-    detail: str = ""
-    units: Sequence[Unit] = ()
 
 
 @contextmanager
@@ -71,8 +55,7 @@ def last_saved(folder: Path, point: int | None = None) -> float:
     return max(filter(None, times), default=0.0)
 
 
-def stages(store: Store) -> list[Stage]:
-    """All but the report."""
+def status_over_slices(store: Store) -> StageStatus:
     slices, states = [], 0
     for key in store.slices():
         saved = _modified(store.slice_path(key) / METADATA)
@@ -80,21 +63,13 @@ def stages(store: Store) -> list[Stage]:
         with suppress(StoreError):
             states += store.slice_attributes(key)["states"] if saved else 0
     solved = sum(unit.saved is not None for unit in slices)
-    diagonalized = store.diagonalized and solved == len(slices)
     detail = f"{solved:,} of {len(slices):,} slices, {states:,} states" if slices else ""
-    trained = store.published.get("train")
-    network = (
-        f"{trained['classifier']} network" if trained and trained["networks"] else "no known scars" if trained else ""
-    )
-    return [
-        Stage("diagonalize", diagonalized, detail, slices),
-        _over_batches(store, "analyze") if diagonalized else Stage("analyze", False),
-        Stage("train", trained is not None, network),
-        _over_batches(store, "classify") if diagonalized else Stage("classify", False),
-    ]
+    return StageStatus(store.diagonalized and solved == len(slices), detail, slices)
 
 
-def _over_batches(store: Store, name: str) -> Stage:
+def status_over_batches(store: Store, name: str) -> StageStatus:
+    if name not in _RESULT_PREFIXES or not store.diagonalized or not all(map(store.has_slice, store.slices())):
+        return StageStatus(name in store.published)
     published = store.published.get(name)
     found = {
         path: saved
@@ -107,12 +82,12 @@ def _over_batches(store: Store, name: str) -> Stage:
     result = newest.name.rpartition("@")[0] if newest else ""
     if published is not None and (newest is None or found[newest] <= (_modified(store.root / METADATA) or 0)):
         if not published.get("results"):
-            return Stage(name, True)
+            return StageStatus(True)
         result = published["results"][0]
     units = [Unit(batch.stop - batch.start, found.get(store.result_path(result, batch))) for batch in store.batches()]
     done, total = sum(unit.weight for unit in units if unit.saved), sum(unit.weight for unit in units)
     finished = published is not None and done == total
-    return Stage(name, finished, f"{done:,} of {total:,} states" if done else "", units)
+    return StageStatus(finished, f"{done:,} of {total:,} states" if done else "", units)
 
 
 def seconds_left(units: Sequence[Unit], since: float, now: float | None = None) -> float | None:

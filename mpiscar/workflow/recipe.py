@@ -1,7 +1,6 @@
 """What a job asks to have trained: which network, on the scars of which chain, and under which key."""
 
 import hashlib
-import json
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
@@ -11,6 +10,7 @@ import numpy as np
 
 from mpiscar.basis.sector import Sector
 from mpiscar.errors import InputError
+from mpiscar.files import digest
 from mpiscar.models.table import ModelTable
 from mpiscar.qcnn.layout import enhanced_qcnn
 from mpiscar.qcnn.network import Network
@@ -29,10 +29,6 @@ AFFORDABLE_SITES = 13  # a whole-chain network trains in under a minute up to he
 DEFAULT_WINDOW = 10
 MAX_TRAINED_QUBITS = 22
 SHORT_SITES, SHORT_DIMENSION = 18, 13_000  # a chain that is solved just for its scars
-
-
-def digest(*parts: Any) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,9 @@ from mpiscar.store.manifest import Manifest, Point, is_sweep
 from mpiscar.store.store import STORE_NAME, Store
 from mpiscar.store.units import METADATA
 from mpiscar.text import time_text
-from mpiscar.workflow.progress import Stage, active_since, seconds_left, stages
+from mpiscar.workflow.progress import active_since, seconds_left, status_over_batches
+from mpiscar.workflow.stage import StageStatus
+from mpiscar.workflow.stages import STAGES
 
 _MOST_POINTS_SHOWN = 20
 
@@ -28,29 +30,34 @@ def describe(folder: Path) -> str:
 
 def _run(folder: Path) -> list[str]:
     store, since = Store(folder), active_since(folder)
-    listed = stages(store)
-    listed.append(Stage("report", all(stage.finished for stage in listed) and (folder / "report.html").is_file()))
+    listed = {name: _status(store, name) for name in store.stages}
     current = _current(listed) if since else None
     rows = []
-    for stage in listed:
+    for name, stage in listed.items():
         state = "done" if stage.finished else "partly done" if stage.detail else "to do"
         detail = stage.detail
-        if since and stage is current:
-            state, began = "running", max(since, (store.root / METADATA).stat().st_mtime)
+        if since and name == current:
+            state = "running"
+            began = max(since, (store.root / METADATA).stat().st_mtime)
             if (left := seconds_left(stage.units, began)) is not None:
                 detail += f", about {time_text(max(left, 1))} left"
-        rows.append(f"  {stage.name:13}{state:13}{detail}".rstrip())
-    finished, model = all(stage.finished for stage in listed), store.job["model"]
+        rows.append(f"  {name:13}{state:13}{detail}".rstrip())
+    finished = all(stage.finished for stage in listed.values())
     verdict = "running" if since else "finished" if finished else "not running; `mpiscar run` continues it"
+    model = store.job["model"]
     return [f"{folder}: {model['name']}, n = {model['n']}, {verdict}", *rows]
 
 
-def _current(listed: list[Stage]) -> Stage | None:
+def _status(store: Store, name: str) -> StageStatus:
+    """A stage that an extension added is not in the registry unless the extension is loaded."""
+    return STAGES[name].status(store) if name in STAGES else status_over_batches(store, name)
+
+
+def _current(listed: dict[str, StageStatus]) -> str | None:
     """A command may skip a stage, so one that has begun goes before one that merely comes first."""
-    unfinished = [stage for stage in listed if not stage.finished]
-    begun = [stage for stage in unfinished if any(unit.saved for unit in stage.units)]
-    newest = max(begun, key=lambda stage: max(unit.saved or 0 for unit in stage.units), default=None)
-    return newest or next(iter(unfinished), None)
+    unfinished = [name for name, stage in listed.items() if not stage.finished]
+    last_saved = {name: max((unit.saved or 0 for unit in listed[name].units), default=0) for name in unfinished}
+    return max(unfinished, key=last_saved.__getitem__, default=None)
 
 
 def _sweep(folder: Path) -> list[str]:
@@ -76,8 +83,8 @@ def _point_state(point: Point) -> str:
         store = Store(point.folder)
     except MpiscarError:
         return "damaged"
-    left = ["diagonalize"] * (not store.diagonalized)
-    left += [name for name in ("analyze", "train", "classify") if name not in store.published]
+    final = {stage.name for stage in STAGES.values() if stage.final}
+    left = [name for name in store.stages if name not in store.published and name not in final]
     if not left:
         return "done"
     return f"{'running' if active_since(point.folder) else 'partly done'}: {', '.join(left)} to go"

@@ -10,8 +10,9 @@ from mpiscar.errors import InputError, Stopped
 from mpiscar.qcnn.engines import native
 from mpiscar.qcnn.layout import enhanced_qcnn
 from mpiscar.workflow import recipe
+from mpiscar.workflow import scoring as classify
+from mpiscar.workflow import training as train
 from mpiscar.workflow.recipe import Recipe
-from mpiscar.workflow.stages import classify, train
 from tests.qcnn.reference import qiskit_scores, with_random_angles
 from tests.support import ROOT
 

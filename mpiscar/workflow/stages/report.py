@@ -1,132 +1,32 @@
-"""End a run with its summary, figures and page. They are drawn again only when what they show has changed."""
+"""End a run with its summary, figures and page. workflow/reporting.py does the work."""
 
-import hashlib
-import json
-import logging
-from collections.abc import Callable, Mapping
-from contextlib import suppress
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from __future__ import annotations
 
-from mpiscar.files import write_atomically
-from mpiscar.store.records import FORMAT_VERSION
-from mpiscar.version import __version__
-from mpiscar.workflow.context import Context
+from typing import TYPE_CHECKING
+
+from mpiscar.workflow.stage import Stage, StageStatus
 
 if TYPE_CHECKING:
-    from mpiscar.report.page import Section
-
-log = logging.getLogger(__name__)
-
-PAGE, SUMMARY, FIGURES = "report.html", "summary.txt", "figures"
-_DRAWN = f"{FIGURES}/.drawn.json"
-_SHOWN_TABLES = ("seed", "model", "spectrum", "analysis", "qcnn")
-_HARDWARE = {
-    "fig10": ("On hardware", "The success rate of the scar and of each control, along training and group by group."),
-    "fig11": (
-        "Error mitigation",
-        "Extrapolations to a perfect input and to a perfect circuit. Errors are over the groups. They describe this "
-        "backend alone, and are not comparable with the paper's 63%, which came from another device.",
-    ),
-}
-
-Files = dict[str, str | bytes]
-
-
-def execute(context: Context) -> None:
-    store = context.store
-    campaign = [(str(path), path.stat().st_mtime_ns) for path in sorted((context.folder / "hardware").rglob("*.*"))]
-    inputs = [_shown(store.job), store.published, campaign, context.job.hardware and context.job.hardware.record()]
-    _publish(context.folder, inputs, lambda: _run_files(context))
-
-
-def report_sweep(folder: Path) -> None:
-    """The same for a sweep whose points are all done."""
     from mpiscar.results.sweep import Sweep
-
-    sweep = Sweep(folder)
-    stores = [sweep[point].store for point in range(len(sweep))]
-    inputs = [(point.values, _shown(s.job), s.published) for point, s in zip(sweep.points, stores, strict=True)]
-    _publish(folder, inputs, lambda: _sweep_files(sweep))
+    from mpiscar.store.store import Store
+    from mpiscar.workflow.context import Context
 
 
-def _shown(job: Mapping[str, Any]) -> dict[str, Any]:
-    return {table: job[table] for table in _SHOWN_TABLES}
+class Report(Stage):
+    name = "report"
+    help = "Draw the figures and write the HTML report."
+    always = True  # it prints the summary, and draws again only what has changed
+    final = True
 
+    def run(self, context: Context) -> None:
+        from mpiscar.workflow.reporting import report_run
 
-def _publish(folder: Path, inputs: Any, make: Callable[[], Files]) -> None:
-    key = hashlib.sha256(json.dumps([__version__, inputs], sort_keys=True).encode()).hexdigest()
-    old_key, old_files = None, []
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        record = json.loads((folder / _DRAWN).read_bytes())
-        old_key, old_files = record["key"], [str(name) for name in record["files"]]
-    if key != old_key or not all((folder / name).is_file() for name in (SUMMARY, *old_files)):
-        log.info("report: drawing the figures")
-        from matplotlib import style
+        report_run(context)
 
-        from mpiscar.report.style import RC
+    def finish_sweep(self, sweep: Sweep) -> None:
+        from mpiscar.workflow.reporting import report_sweep
 
-        with style.context(["default", RC]):
-            files = make()
-        (folder / _DRAWN).unlink(missing_ok=True)
-        for path in (folder / FIGURES).glob("*"):
-            if f"{FIGURES}/{path.name}" in set(old_files) - set(files):  # it shows an earlier job
-                path.unlink()
-        for name, content in files.items():
-            write_atomically(folder / name, content)
-        old_files = list(files)
-        write_atomically(
-            folder / _DRAWN, json.dumps({"format_version": FORMAT_VERSION, "key": key, "files": old_files})
-        )
-    print((folder / SUMMARY).read_text(encoding="utf-8"), end="")
-    first_picture = [name for name in old_files if name.endswith(".png")][:1]
-    shown = folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
-    print(f"  {'Report:':13}" + ", ".join(str(shown / name) for name in (PAGE, *first_picture)), flush=True)
+        report_sweep(sweep)
 
-
-def _files(title: str, warning: str | None, facts: dict[str, str], sections: "list[Section]", job: Any) -> Files:
-    from mpiscar.report.page import Picture, render
-    from mpiscar.report.summary import as_text
-
-    files: Files = {SUMMARY: as_text(title, warning, facts)}
-    for picture in (section for section in sections if isinstance(section, Picture)):
-        files |= {f"{FIGURES}/{picture.name}.png": picture.png, f"{FIGURES}/{picture.name}.pdf": picture.pdf}
-    return files | {PAGE: render(title, warning=warning, facts=facts, sections=sections, job=json.dumps(job, indent=2))}
-
-
-def _run_files(context: Context) -> Files:
-    from mpiscar.report import contents, summary
-    from mpiscar.report.findings import Findings
-
-    findings = Findings(context.job.model, context.stored)
-    sections = contents.sections(findings) + _hardware_sections(context)
-    title, facts = summary.title(findings.model), summary.facts(findings)
-    files = _files(title, findings.failure, facts, sections, _shown(context.store.job))
-    return files | {"candidates.csv": findings.candidates.to_csv(index_label="row")}
-
-
-def _hardware_sections(context: Context) -> "list[Section]":
-    if not (context.folder / "hardware").is_dir():
-        return []
-    from mpiscar.hardware.actions import results
-    from mpiscar.hardware.figures import figures
-    from mpiscar.report.page import Picture
-    from mpiscar.report.style import CaptionedFigure
-
-    found = results(context.job, context.folder)
-    return [
-        Picture.of(name, CaptionedFigure(*_HARDWARE[name.partition("-")[0]], figure))
-        for name, figure in (figures(found) if found else {}).items()
-    ]
-
-
-def _sweep_files(sweep: Any) -> Files:
-    from mpiscar.report import trends as contents
-    from mpiscar.report.summary import model_name
-
-    runs = [sweep[point] for point in range(len(sweep))]
-    job, means = _shown(runs[0].store.job), sweep.summary()
-    warning, facts = contents.facts([run.findings for run in runs])
-    sections = contents.sections(means, list(job["analysis"]["operators"]))
-    title = f"{model_name(job['model']['name'])}, swept over {', '.join(sweep.points[0].values)}"
-    return _files(title, warning, facts, sections, {"first point": job})
+    def status(self, store: Store) -> StageStatus:
+        return StageStatus(self.name in store.published and store.paths.report.is_file())

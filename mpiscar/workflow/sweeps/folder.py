@@ -1,15 +1,17 @@
 """A sweep's folder: claiming it, knowing which points are done, and the combined tables."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from mpiscar.errors import InputError
-from mpiscar.files import write_atomically
+from mpiscar.errors import InputError, StoreError
+from mpiscar.files import exclusive_lock, shared_lock, write_atomically
 from mpiscar.results.sweep import Sweep
 from mpiscar.spectrum.plan.costs import PROCESS_BYTES
 from mpiscar.spectrum.request import Machine
-from mpiscar.store.manifest import Manifest, Point, is_sweep
-from mpiscar.store.store import STORE_NAME, Store
+from mpiscar.store.manifest import Manifest, Point
+from mpiscar.store.paths import RunPaths
+from mpiscar.store.store import Store
 from mpiscar.workflow.job import Job
 from mpiscar.workflow.opening import refuse_foreign_folder
 
@@ -18,17 +20,51 @@ def points_of(job: Job, folder: Path) -> list[Point]:
     return [Point.of(folder, values) for values in job.sweep.combinations()] if job.sweep else []
 
 
-def claim(job: Job, folder: Path) -> None:
-    """Record the points. Their lists may change between runs, but not the model that they vary."""
-    if (folder / STORE_NAME).exists():
+@contextmanager
+def claim(job: Job, folder: Path, *, whole: bool) -> Iterator[None]:
+    """Lock the sweep and record its points. Their lists may change between runs, but not the model that they vary.
+
+    The tasks of a job array each run one point, and share the lock. One that would change the list of points needs
+    the lock alone for that moment.
+    """
+    paths = RunPaths(folder)
+    refuse_foreign_folder(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    wanted = Manifest(job.identity(), points_of(job, folder))
+    if whole:
+        with exclusive_lock(paths.lock):
+            _record(wanted, paths)
+            yield
+        return
+    if not _recorded(wanted, paths):
+        # Tasks that start together take turns, and all but the first find the points recorded.
+        with exclusive_lock(paths.active, wait=True):
+            if not _recorded(wanted, paths):
+                with exclusive_lock(paths.lock):
+                    _record(wanted, paths)
+    with shared_lock(paths.lock):
+        yield
+
+
+def _recorded(wanted: Manifest, paths: RunPaths) -> bool:
+    with suppress(StoreError):
+        return paths.is_sweep and Manifest.read(paths.folder).record() == wanted.record()
+    return False
+
+
+def _record(wanted: Manifest, paths: RunPaths) -> None:
+    folder = paths.folder
+    if paths.is_run:
         raise InputError(f"{folder} holds a single run, and this job is a sweep. Choose another folder with --out.")
-    if not is_sweep(folder):
-        refuse_foreign_folder(folder)
-    elif (old := Manifest.read(folder)).identity != job.identity() and any(map(_has_states, old.points)):
+    if (
+        paths.is_sweep
+        and (old := Manifest.read(folder)).identity != wanted.identity
+        and any(map(_has_states, old.points))
+    ):
         raise InputError(
             f"{folder} holds a sweep of another job. Nothing was changed. Choose another folder with --out."
         )
-    Manifest(job.identity(), points_of(job, folder)).write(folder)
+    wanted.write(folder)
 
 
 def _has_states(point: Point) -> bool:
@@ -44,7 +80,7 @@ def fits_one_rank(job: Job, machine: Machine) -> bool:
     return PROCESS_BYTES + 24 * largest**2 <= machine.memory_per_rank
 
 
-def write_tables(folder: Path) -> None:
-    sweep = Sweep(folder)
-    write_atomically(folder / "table.csv", sweep.table().to_csv(index=False))
-    write_atomically(folder / "summary.csv", sweep.summary().to_csv(index=False))
+def write_tables(sweep: Sweep) -> None:
+    paths = RunPaths(sweep.folder)
+    write_atomically(paths.sweep_table, sweep.table().to_csv(index=False))
+    write_atomically(paths.sweep_summary, sweep.summary().to_csv(index=False))
