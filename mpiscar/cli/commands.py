@@ -3,7 +3,6 @@
 import sys
 from contextlib import suppress
 from dataclasses import replace
-from importlib import resources
 from typing import Annotated
 
 import typer
@@ -29,14 +28,14 @@ def front_door(context: typer.Context, version: Annotated[bool, typer.Option("--
 
 
 @app.command()
-def init(model: Annotated[str, typer.Argument(help="xorx, pxp, ssh or custom.")] = "xorx") -> None:
+def init(model: Annotated[str | None, typer.Argument(help="A preset's name; a wrong one lists them.")] = None) -> None:
     """Print a commented job file."""
-    templates = {
-        file.name.removesuffix(".toml"): file for file in (resources.files("mpiscar.models") / "templates").iterdir()
-    }
-    if model.lower() not in templates:
-        raise InputError(f"There is no model '{model}'. Choose from {', '.join(sorted(templates))}.")
-    print(templates[model.lower()].read_text(encoding="utf-8"), end="")
+    from mpiscar.models import FIRST_EXAMPLE, MODELS
+
+    name = (model or FIRST_EXAMPLE).lower().replace("_", "-")
+    if name not in MODELS:
+        raise InputError(f"There is no model '{model}'. Choose from {', '.join(sorted(MODELS))}.")
+    print(MODELS[name].template, end="")
 
 
 @app.command()

@@ -11,9 +11,11 @@ from mpiscar.analysis.settings import AnalysisTable
 from mpiscar.basis.symmetry import find_symmetries
 from mpiscar.errors import InputError
 from mpiscar.hardware.settings import Hardware
-from mpiscar.models.table import ModelTable, table_for
+from mpiscar.models import ModelTable
+from mpiscar.models.table import table_for
 from mpiscar.parallel.settings import DaskTable, SlurmTable
 from mpiscar.qcnn.settings import QcnnTable
+from mpiscar.scars.settings import ScarsTable
 from mpiscar.settings import Table, validated
 from mpiscar.spectrum.settings import SpectrumTable
 from mpiscar.workflow.sweeps.settings import SweepTable, substituted
@@ -34,6 +36,7 @@ class Job(Table):
     spectrum: SpectrumTable = Field(default_factory=SpectrumTable.model_construct)
     analysis: AnalysisTable = Field(default_factory=AnalysisTable.model_construct)
     qcnn: QcnnTable = Field(default_factory=QcnnTable.model_construct)
+    scars: ScarsTable = Field(default_factory=ScarsTable.model_construct)
     hardware: Hardware | None = None
     dask: DaskTable = Field(default_factory=DaskTable)
     slurm: SlurmTable = Field(default_factory=SlurmTable)
@@ -93,7 +96,7 @@ class Job(Table):
             data = tomllib.loads(content.decode("utf-8-sig"))
         except OSError as error:
             raise InputError(
-                f"Cannot read the job file {path}: {error.strerror}. `mpiscar init xorx > job.toml` makes one."
+                f"Cannot read the job file {path}: {error.strerror}. `mpiscar init > job.toml` makes one."
             ) from None
         except UnicodeDecodeError:
             raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None

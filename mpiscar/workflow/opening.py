@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
 from mpiscar.communicator import Communicator
 from mpiscar.errors import InputError
@@ -57,7 +58,7 @@ def _claim(job: Job, folder: Path, stages: Sequence[Stage], keep_vectors: bool) 
     if is_sweep(folder):
         raise InputError(f"{folder} holds a sweep, and this job is a single run. Choose another folder with --out.")
     record = {key: value for key, value in job.record().items() if key not in ("hardware", "dask", "slurm")}
-    identity = {
+    identity: dict[str, Any] = {
         "job": record,
         "selection": job.spectrum.selection(),
         "stages": [stage.name for stage in stages_for(job)],

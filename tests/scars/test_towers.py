@@ -5,16 +5,14 @@ import mpiscar
 from mpiscar.scars.named import mean_value
 from mpiscar.scars.span import scar_span
 from mpiscar.scars.towers import scar_energies
-from mpiscar.workflow.pipeline import STAGES
 
 
 @pytest.fixture
-def known(monkeypatch):
+def known():
     """The energies, and the run, of a job's known scars, without training a network."""
-    monkeypatch.setitem(STAGES, "train", ("known",))
 
     def run_job(model, **spectrum):
-        run = mpiscar.run({"model": model, "spectrum": spectrum}, until="train")
+        run = mpiscar.run({"model": model, "spectrum": spectrum}, until="analyze")
         return run.table().query("known_scar")["energy"], run
 
     return run_job

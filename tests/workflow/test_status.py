@@ -33,7 +33,7 @@ def test_status_follows_a_run(solved, tmp_path):
 
     store = mpiscar.run(job, run, until="classify").store
     assert rows(run)["classify"] == f"done {states} of {states} states"
-    assert rows(run)["analyze"] == "to do"
+    assert rows(run)["analyze"] == f"done {states} of {states} states"
 
     batch = store.batches()[-1]
     shutil.rmtree(store.result_path(store.published["classify"]["results"][0], batch))
@@ -57,7 +57,7 @@ def test_time_left_comes_from_this_starts_pace():
 def test_status_of_a_sweep(solved, tmp_path):
     tables = {"qcnn": {"network": solved.network}, "dask": {"mode": "serial"}}
     job = Job(model=MODEL | {"n_dw": 1}, sweep={"model.delta": [0.1, 0.2, 0.3]}, **tables)
-    run_job(job, tmp_path, "report", SERIAL, point=0)
+    run_job(job, tmp_path, "run", SERIAL, point=0)
     run_job(job, tmp_path, "analyze", SERIAL, point=2)
     assert describe(tmp_path).splitlines() == [
         f"{tmp_path}: a sweep of 3 points, 1 done, 1 to do, 1 partly done",

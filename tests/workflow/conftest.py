@@ -1,0 +1,3 @@
+from tests.parallel.conftest import solved
+
+__all__ = ["solved"]
