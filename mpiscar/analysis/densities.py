@@ -8,7 +8,7 @@ from scipy import fft
 
 _BINS_PER_WIDTH = 32
 _MAX_BINS = 1 << 17
-_REACH = 6  # widths
+_REACH = 6  # widths. The Gaussian is below 1e-7 there
 
 
 def energy_density(energies: np.ndarray, width: float) -> tuple[np.ndarray, np.ndarray]:
@@ -20,13 +20,15 @@ def energy_density(energies: np.ndarray, width: float) -> tuple[np.ndarray, np.n
 def difference_density(energies: np.ndarray, width: float) -> tuple[np.ndarray, np.ndarray]:
     """A grid, and on it the ordered pairs of different states per unit of E_a - E_b."""
     grid, counts = _binned(energies, width)
-    pairs, step = _convolved(counts, counts[::-1]).round(), grid[1] - grid[0]
-    pairs[len(grid) - 1] -= len(energies)
+    step = grid[1] - grid[0]
+    pairs = _convolved(counts, counts[::-1]).round()
+    pairs[len(grid) - 1] -= len(energies)  # each state with itself
     return step * np.arange(1 - len(grid), len(grid)), _broadened(pairs, step, width)
 
 
 def _binned(energies: np.ndarray, width: float) -> tuple[np.ndarray, np.ndarray]:
-    low, span = energies.min() - _REACH * width, np.ptp(energies) + 2 * _REACH * width
+    low = energies.min() - _REACH * width
+    span = np.ptp(energies) + 2 * _REACH * width
     step = max(width / _BINS_PER_WIDTH, span / _MAX_BINS)
     counts = np.bincount(np.rint((energies - low) / step).astype(int), minlength=int(span / step) + 2)
     return low + step * np.arange(len(counts)), counts.astype(float)
@@ -40,5 +42,6 @@ def _broadened(counts: np.ndarray, step: float, width: float) -> np.ndarray:
 
 def _convolved(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """scipy.signal would do, but importing it takes longer than a figure."""
-    size = fft.next_fast_len(len(a) + len(b) - 1, real=True)
-    return fft.irfft(fft.rfft(a, size) * fft.rfft(b, size), size)[: len(a) + len(b) - 1]
+    length = len(a) + len(b) - 1
+    size = fft.next_fast_len(length, real=True)
+    return fft.irfft(fft.rfft(a, size) * fft.rfft(b, size), size)[:length]

@@ -17,8 +17,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from mpiscar.analysis.windows import Window, partner_classes, split
-from mpiscar.basis.sector import Sector
+from mpiscar.analysis.windows import Configurations, Window, partner_classes, split
 from mpiscar.errors import InputError
 
 MAX_ENTRIES = 1 << 28
@@ -102,14 +101,14 @@ def renyi_entropy(weights: np.ndarray, alpha: float = 1) -> np.ndarray:
     return np.abs(entropy)  # a product state has 0, not -0
 
 
-def bipartition(sector: Sector, sites: int | Sequence[int]) -> Bipartition:
+def bipartition(sector: Configurations, sites: int | Sequence[int]) -> Bipartition:
     """Between `sites`, which count from 1, and the rest. A single number is a cut: sites 1 to that one."""
     chosen = range(1, sites + 1) if isinstance(sites, int | np.integer) else sorted(sites)
     return _bipartition(sector, tuple(chosen))
 
 
 @lru_cache(maxsize=8)
-def _bipartition(sector: Sector, sites: tuple[int, ...]) -> Bipartition:
+def _bipartition(sector: Configurations, sites: tuple[int, ...]) -> Bipartition:
     layout = split(sector, sites)
     row_classes = partner_classes(layout.rows, layout.columns)
     column_classes = partner_classes(layout.columns, layout.rows)

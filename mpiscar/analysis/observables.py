@@ -30,13 +30,3 @@ def measure_block(measure: Measure, model: "Model", block: "Block", amplitudes: 
 def column_values(columns: Sequence[Column], states: SiteStates) -> dict[str, np.ndarray]:
     """With its first argument bound, this is the `Measure` of these columns."""
     return {column.name: column.values(states) for column in columns}
-
-
-def standard_columns(states: SiteStates) -> dict[str, np.ndarray]:
-    from mpiscar.analysis.columns import COLUMNS
-
-    return column_values(list(COLUMNS.values()), states)
-
-
-def extra_columns(cuts: Sequence[int], columns: Sequence[Column], states: SiteStates) -> dict[str, np.ndarray]:
-    return column_values(columns, states)

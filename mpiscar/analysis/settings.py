@@ -44,6 +44,3 @@ class AnalysisTable(Table):
 
     def check(self, lattice: Lattice) -> None:
         self.columns(lattice)
-
-    def terms(self, lattice: Lattice) -> list[Column]:
-        return self.columns(lattice)

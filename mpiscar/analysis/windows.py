@@ -7,10 +7,23 @@ amplitudes, real or complex, over the sector's configurations.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import Protocol
 
 import numpy as np
 
+from mpiscar.basis.lattice import Lattice
 from mpiscar.basis.sector import Sector
+
+
+class Configurations(Protocol):
+    """A sector, or anything hashable that lists ascending configurations as a sector does."""
+
+    @property
+    def lattice(self) -> Lattice: ...
+
+    def configurations(self) -> np.ndarray: ...
+
+    def __hash__(self) -> int: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,10 +80,10 @@ def window(sector: Sector, sites: Sequence[int]) -> Window:
     return kept(sector, tuple(sites))
 
 
-def split(sector: Sector, sites: tuple[int, ...]) -> Window:
+def split(sector: Configurations, sites: tuple[int, ...]) -> Window:
     """As `window`, for a caller that keeps what it derives from the split."""
     lattice = sector.lattice
-    levels = getattr(lattice, "levels", 2)
+    levels = lattice.levels
     configurations = sector.configurations()
     if sites == tuple(range(1, len(sites) + 1)):
         inside, outside = np.divmod(configurations, levels ** (lattice.n - len(sites)))

@@ -48,7 +48,7 @@ def _pictures(findings: Findings) -> list[Picture]:
         "fig3": general.revivals(findings),
         "observables": general.extra_columns(findings),
         "levels": general.level_spacings(findings),
-        **getattr(findings.model, "figures", lambda _: {})(findings),
+        **findings.model.figures(findings),
     }
     by_heading = {figure.heading: (name, figure) for name, figure in figures.items() if figure}
     return [Picture.of(name, figure) for name, figure in by_heading.values()]

@@ -1,5 +1,7 @@
 """The figures that any model has. Each function gives None where the run has nothing to show in it."""
 
+from typing import Any
+
 import numpy as np
 
 from mpiscar.analysis.level_statistics import GOE, GUE, POISSON
@@ -15,6 +17,11 @@ QUICK_DIMENSION = 400_000
 _FEWEST_RATIOS = 50
 _MAX_EXTRAS = 6
 _TIMES = 541
+_PERIODS = 4.5
+_QUENCH_PHASE_PER_SITE = 25
+_ONE_LEVEL = 1e-9  # relative. Energies that spread less than this have no revival to draw
+_SAME_RUNG = 0.3  # scars closer than this share of an even spacing are one rung of a tower
+_FEWEST_RUNGS = 10
 _CONTROL = "unmarked, matched in energy"
 _REVIVAL_LOOKS = {
     "known scars": (style.BLUE, "--"),
@@ -23,7 +30,7 @@ _REVIVAL_LOOKS = {
     _CONTROL: ("black", ":"),
     "reference state": (style.PURPLE, "-"),
 }
-_ENSEMBLE_LOOKS = {
+_ENSEMBLE_LOOKS: dict[str, dict[str, Any]] = {
     GOE.name: {"color": style.BLUE},
     GUE.name: {"color": style.GREEN},
     POISSON.name: {"color": style.RED, "ls": "--"},
@@ -70,29 +77,37 @@ def revivals(findings: Findings) -> CaptionedFigure | None:
         "The revival of an equal superposition of eigenstates depends on their energies alone. So the dotted "
         "control replaces each marked state by an unmarked one of nearly the same energy."
     )
-    controlled = any(_CONTROL in curves for curves in drawn.values())
-    return CaptionedFigure("Revivals", caption * controlled, style.finish(figure, list(drawn)))
+    has_control = any(_CONTROL in curves for curves in drawn.values())
+    return CaptionedFigure("Revivals", caption if has_control else "", style.finish(figure, list(drawn)))
 
 
 def _superpositions(findings: Findings) -> Curves:
     states = findings.states
     energies = states["energy"].to_numpy()
-    scars, marked = (np.flatnonzero(states[column]) for column in ("known_scar", "candidate"))
-    others = np.flatnonzero(~states["known_scar"] & ~states["marked"])
-    if max(len(scars), len(marked)) < 2 or np.ptp(energies) < 1e-9 * np.abs(energies).max(initial=1e-300):
+    scars = np.flatnonzero(states["known_scar"])
+    marked = np.flatnonzero(states["marked"] & ~states["known_scar"])
+    others = np.flatnonzero(~states["marked"] & ~states["known_scar"])
+    if max(len(scars), len(marked)) < 2 or np.ptp(energies) <= _ONE_LEVEL * np.abs(energies).max():
         return {}
-    times = np.linspace(0, 4.5 * _revival_period(energies, scars), _TIMES)
-    sets = {"known scars": scars, "other marked states": marked, "unmarked states": others}
-    sets[_CONTROL] = distinct_partners(energies, marked, others)
+    times = np.linspace(0, _PERIODS * _revival_period(energies, scars), _TIMES)
+    sets = {
+        "known scars": scars,
+        "other marked states": marked,
+        "unmarked states": others,
+        _CONTROL: distinct_partners(energies, marked, others),
+    }
     return {name: (times, fidelity(energies[members], times)) for name, members in sets.items() if len(members) > 1}
 
 
 def _quench(findings: Findings) -> Curves:
     """The time follows the bandwidth per site, whatever the window. That shows about five revivals of a preset."""
     model = findings.model.build()
+    if model.reference is None:
+        return {}
     for sector in model.sectors:
-        if model.reference is not None and model.reference in sector and sector.dimension <= QUICK_DIMENSION:
-            times = np.linspace(0, 25 * model.n / findings.stored.store.plans[sector.label].bounds.width, _TIMES)
+        if model.reference in sector and sector.dimension <= QUICK_DIMENSION:
+            width_per_site = findings.stored.store.plans[sector.label].bounds.width / model.n
+            times = np.linspace(0, _QUENCH_PHASE_PER_SITE / (width_per_site or 1), _TIMES)
             return {"reference state": (times, quench(model, model.reference, times))}
     return {}
 
@@ -100,17 +115,19 @@ def _quench(findings: Findings) -> Curves:
 def _revival_period(energies: np.ndarray, scars: np.ndarray) -> float:
     """From the typical spacing of the scars, or without one from the spread of all the energies."""
     gaps = np.diff(energies[scars])
-    gaps = gaps[gaps > 0.03 * np.ptp(energies) / max(1, len(scars) / 10)]
-    return float(2 * np.pi / (np.median(gaps) if len(gaps) else energies.std()))
+    even_spacing = np.ptp(energies) / max(_FEWEST_RUNGS, len(scars))
+    between_rungs = gaps[gaps > _SAME_RUNG * even_spacing]
+    spacing = np.median(between_rungs) if len(between_rungs) else energies.std()
+    return float(2 * np.pi / spacing)
 
 
 def level_spacings(findings: Findings) -> CaptionedFigure | None:
     """A panel for each ensemble, since only some blocks of a model may have an antiunitary symmetry."""
     pooled = {}
     for ensemble in (GOE, GUE):
-        ratios = [series.ratios for series in findings.level_series if series.ensemble is ensemble]
-        if sum(map(len, ratios)) >= _FEWEST_RATIOS:
-            pooled[ensemble] = np.concatenate(ratios)
+        parts = [series.ratios for series in findings.level_series if series.ensemble is ensemble]
+        if sum(map(len, parts)) >= _FEWEST_RATIOS:
+            pooled[ensemble] = np.concatenate(parts)
     if not pooled:
         return None
     figure, panels = style.two_abreast(len(pooled))

@@ -48,12 +48,13 @@ class Picture:
     pdf: bytes
 
     @classmethod
-    def of(cls, name: str, plate: CaptionedFigure) -> "Picture":
-        png, pdf = io.BytesIO(), io.BytesIO()
-        plate.figure.savefig(png, format="png")
-        plate.figure.set_layout_engine("none")  # the layout is found; finding it again would double the time
-        plate.figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-        return cls(name, plate.heading, plate.caption, png.getvalue(), pdf.getvalue())
+    def of(cls, name: str, drawn: CaptionedFigure) -> "Picture":
+        png = io.BytesIO()
+        pdf = io.BytesIO()
+        drawn.figure.savefig(png, format="png")
+        drawn.figure.set_layout_engine("none")  # the layout is found; finding it again would double the time
+        drawn.figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+        return cls(name, drawn.heading, drawn.caption, png.getvalue(), pdf.getvalue())
 
     @property
     def source(self) -> str:
@@ -64,7 +65,25 @@ Section = Picture | list[Listing]
 """Listings of one section stand side by side."""
 
 
-def render(title: str, *, warning: str | None, facts: Mapping[str, str], sections: list[Section], job: str) -> str:
+@dataclass(frozen=True)
+class Contents:
+    """All that a page shows. `facts` are the summary's labelled sentences, and `settings` the job as text."""
+
+    title: str
+    warning: str | None
+    facts: Mapping[str, str]
+    sections: list[Section]
+    settings: str
+
+    def figure_files(self) -> dict[str, bytes]:
+        files: dict[str, bytes] = {}
+        for section in self.sections:
+            if isinstance(section, Picture):
+                files |= {f"{section.name}.png": section.png, f"{section.name}.pdf": section.pdf}
+        return files
+
+
+def render(contents: Contents) -> str:
     text = resources.files("mpiscar.report").joinpath("page.html").read_text(encoding="utf-8")
-    template = jinja2.Environment(autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined).from_string(text)
-    return template.render(title=title, warning=warning, facts=facts, sections=sections, job=job, version=__version__)
+    environment = jinja2.Environment(autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
+    return environment.from_string(text).render(**vars(contents), version=__version__)

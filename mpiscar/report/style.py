@@ -1,8 +1,9 @@
 """What all figures share. Colours are Okabe and Ito's, and each class of state also has its own marker."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import cycle
 from string import ascii_lowercase
 from typing import Any
 
@@ -47,7 +48,7 @@ class CaptionedFigure:
 
 def label(name: str, model: Preset) -> str:
     """The text on an axis, for a column of the table, "difference" (of energies) or "time"."""
-    unit = getattr(model, "energy_unit", lambda: None)() or "the couplings"
+    unit = model.energy_unit() or "the couplings"
     with_units = {
         "energy": f"energy E (units of {unit})",
         "difference": f"energy difference ΔE (units of {unit})",
@@ -63,7 +64,7 @@ def _column(name: str, model: Preset) -> Column | None:
     cut = name.removeprefix("entropy_")
     if cut.isdecimal():
         return entropy_at(int(cut))
-    columns = [*COLUMNS.values(), *getattr(model, "columns", tuple)()]
+    columns = [*COLUMNS.values(), *model.columns()]
     return next((column for column in columns if column.name == name), None)
 
 
@@ -78,6 +79,19 @@ def two_abreast(count: int) -> tuple[Figure, list[Axes]]:
     for spare in grid.flat[count:]:
         spare.remove()
     return figure, list(grid.flat[:count])
+
+
+def line_looks() -> Iterator[dict[str, Any]]:
+    """Sixty lines that differ, in print too."""
+    colours = cycle([BLUE, RED, GREEN, PURPLE, ORANGE, "black"])
+    for colour, marker, dashes in zip(colours, cycle("os^vD"), cycle(["-", "--", "-.", ":"])):
+        yield {"color": colour, "marker": marker, "ls": dashes}
+
+
+def plain_text(value: object) -> str:
+    """A swept value for a legend: short, and never read as mathematics."""
+    text = f"{value:g}" if isinstance(value, float) else str(value)
+    return text[:40].replace("$", r"\$")
 
 
 def finish(figure: Figure, titles: Sequence[str] = ()) -> Figure:
@@ -137,7 +151,6 @@ def by_sector(states: pd.DataFrame, model: Preset, columns: Sequence[str]) -> tu
 
 
 def _sector_title(model: Preset, sector: int) -> str:
-    symbol = getattr(model, "sector_symbol", None)
-    if symbol:
-        return f"{symbol} = {sector}"
+    if model.sector_symbol:
+        return f"{model.sector_symbol} = {sector}"
     return f"sector {sector}" if len(model.build().sectors) > 1 else ""

@@ -1,27 +1,10 @@
 """A run in a few sentences. The terminal and the page show the same ones."""
 
-import json
 from collections.abc import Mapping
 from typing import Any
 
 from mpiscar.report.findings import Findings
-from mpiscar.report.preset import Preset
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
-def model_name(name: str) -> str:
-    return f"{name} chain"
-
-
-def title(model: Preset) -> str:
-    return getattr(model, "describe", lambda: f"n = {model.n}")()
-
-
-def setting(value: Any) -> str:
-    return f"{value:g}" if isinstance(value, float) else value if isinstance(value, str) else json.dumps(value)
+from mpiscar.text import counted
 
 
 def classifier(network: Mapping[str, Any]) -> str:
@@ -63,7 +46,7 @@ def _classifier(findings: Findings) -> str:
     text, training = f"{classifier(network)}, marking q > {network['threshold']:g}", network["training"]
     if "loss" in training:
         text += f"; loss {training['loss']:.3f}"
-    if training.get("n", findings.model.n) != findings.model.n:
+    if training.get("n", findings.model.build().n) != findings.model.build().n:
         text += f", trained at n = {training['n']}"
     return text
 

@@ -19,7 +19,7 @@ _SHARE_OF_RANGE = 0.01
 def broadening(findings: Findings) -> float:
     """The job's, or the preset's, or 1% of the table's range."""
     of_job = findings.stored.store.job["analysis"]["broadening"]
-    of_preset = getattr(findings.model, "broadening", lambda: None)()
+    of_preset = findings.model.broadening()
     return of_job or of_preset or _SHARE_OF_RANGE * np.ptp(findings.table["energy"]) or 1.0
 
 
@@ -56,8 +56,7 @@ def towers(
 def _draw_quasimodes(axes: Axes, energies: np.ndarray, weights: np.ndarray) -> None:
     low, high = axes.get_xlim()
     shown = (weights > axes.get_ylim()[0]) & (low < energies) & (energies < high)
-    look = {"color": style.ORANGE, "mfc": "none", "ms": 5.5, "mew": 1.2}
-    axes.plot(energies[shown], weights[shown], "s", label="quasimodes", **look)
+    axes.plot(energies[shown], weights[shown], "s", label="quasimodes", color=style.ORANGE, mfc="none", ms=5.5, mew=1.2)
 
 
 def _draw_densities(of_energies: Axes, of_differences: Axes, marked: pd.DataFrame, width: float, model: Preset) -> None:

@@ -1,16 +1,15 @@
 """End a run with its summary, figures and page. They are drawn again only when what they show has changed."""
 
-import hashlib
 import json
 import logging
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mpiscar.files import write_atomically
+from mpiscar.files import digest, write_atomically
+from mpiscar.report.stamp import Stamp
 from mpiscar.results.sweep import Sweep
-from mpiscar.store.records import FORMAT_VERSION
+from mpiscar.store.paths import RunPaths
 from mpiscar.store.store import Store
 from mpiscar.version import __version__
 from mpiscar.workflow.context import Context
@@ -18,27 +17,22 @@ from mpiscar.workflow.ordering import stages_for
 from mpiscar.workflow.stages import STAGES
 
 if TYPE_CHECKING:
-    from mpiscar.report.page import Section
+    from mpiscar.report.page import Contents
 
 log = logging.getLogger(__name__)
 
-PAGE, SUMMARY, FIGURES = "report.html", "summary.txt", "figures"
-_DRAWN = f"{FIGURES}/.drawn.json"
-_SHOWN_TABLES = ("seed", "model", "spectrum", "analysis", "qcnn")
-
-Files = dict[str, str | bytes]
+_SHOWN_TABLES = ("seed", "model", "spectrum", "analysis", "scars", "qcnn", "quench")
 
 
 def report_run(context: Context) -> None:
-    store = context.store
     campaign = [(str(path), path.stat().st_mtime_ns) for path in sorted(context.paths.hardware.rglob("*.*"))]
-    _publish(context.folder, [_inputs(store), campaign], lambda: _run_files(context))
+    _publish(context.paths, [_inputs(context.store), campaign], lambda: _of_run(context))
 
 
 def report_sweep(sweep: Sweep) -> None:
     """The same for a sweep whose points are all done."""
     inputs = [(point.values, _inputs(sweep[number].store)) for number, point in enumerate(sweep.points)]
-    _publish(sweep.folder, inputs, lambda: _sweep_files(sweep))
+    _publish(RunPaths(sweep.folder), inputs, lambda: _of_sweep(sweep))
 
 
 def _inputs(store: Store) -> list[Any]:
@@ -48,72 +42,75 @@ def _inputs(store: Store) -> list[Any]:
 
 
 def _shown(job: Mapping[str, Any]) -> dict[str, Any]:
-    return {table: job[table] for table in _SHOWN_TABLES}
+    return {table: job[table] for table in _SHOWN_TABLES if job.get(table) is not None}
 
 
-def _publish(folder: Path, inputs: Any, make: Callable[[], Files]) -> None:
-    key = hashlib.sha256(json.dumps([__version__, inputs], sort_keys=True).encode()).hexdigest()
-    old_key, old_files = None, []
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        record = json.loads((folder / _DRAWN).read_bytes())
-        old_key, old_files = record["key"], [str(name) for name in record["files"]]
-    if key != old_key or not all((folder / name).is_file() for name in (SUMMARY, *old_files)):
+def _publish(paths: RunPaths, inputs: Any, make: "Callable[[], Contents]") -> None:
+    key = digest(__version__, inputs)
+    stamp = Stamp.read(paths.report)
+    figures = [paths.figures / name for name in stamp.figures]
+    if stamp.key != key or not all(path.is_file() for path in (paths.summary, *figures)):
         log.info("report: drawing the figures")
-        from matplotlib import style
-
-        from mpiscar.report.style import RC
-
-        with style.context(["default", RC]):
-            files = make()
-        (folder / _DRAWN).unlink(missing_ok=True)
-        for path in (folder / FIGURES).glob("*"):
-            if f"{FIGURES}/{path.name}" in set(old_files) - set(files):  # it shows an earlier job
-                path.unlink()
-        for name, content in files.items():
-            write_atomically(folder / name, content)
-        old_files = list(files)
-        write_atomically(
-            folder / _DRAWN, json.dumps({"format_version": FORMAT_VERSION, "key": key, "files": old_files})
-        )
-    print((folder / SUMMARY).read_text(encoding="utf-8"), end="")
-    first_picture = [name for name in old_files if name.endswith(".png")][:1]
-    shown = folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
-    print(f"  {'Report:':13}" + ", ".join(str(shown / name) for name in (PAGE, *first_picture)), flush=True)
+        stamp = _write(paths, key, make, earlier=stamp)
+    print(paths.summary.read_text(encoding="utf-8"), end="")
+    shown = [paths.report, *(paths.figures / name for name in stamp.figures[:1])]
+    print(f"  {'Report:':13}" + ", ".join(str(_from_here(path)) for path in shown), flush=True)
 
 
-def _files(title: str, warning: str | None, facts: dict[str, str], sections: "list[Section]", job: Any) -> Files:
-    from mpiscar.report.page import Picture, render
+def _write(paths: RunPaths, key: str, make: "Callable[[], Contents]", *, earlier: Stamp) -> Stamp:
+    """The page goes first and comes last, since its stamp says that the other files are up to date."""
+    from matplotlib import style
+
+    from mpiscar.report.page import render
+    from mpiscar.report.style import RC
     from mpiscar.report.summary import as_text
 
-    files: Files = {SUMMARY: as_text(title, warning, facts)}
-    for picture in (section for section in sections if isinstance(section, Picture)):
-        files |= {f"{FIGURES}/{picture.name}.png": picture.png, f"{FIGURES}/{picture.name}.pdf": picture.pdf}
-    return files | {PAGE: render(title, warning=warning, facts=facts, sections=sections, job=json.dumps(job, indent=2))}
+    with style.context(["default", RC]):
+        contents = make()
+    figures = contents.figure_files()
+    stamp = Stamp(key, list(figures))
+    for path in paths.figures.glob("*"):
+        if path.name in earlier.figures and path.name not in figures:  # it shows an earlier job
+            path.unlink()
+    paths.report.unlink(missing_ok=True)
+    for name, content in figures.items():
+        write_atomically(paths.figures / name, content)
+    write_atomically(paths.summary, as_text(contents.title, contents.warning, contents.facts))
+    write_atomically(paths.report, render(contents) + stamp.comment())
+    return stamp
 
 
-def _run_files(context: Context) -> Files:
+def _from_here(path: Path) -> Path:
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
+def _of_run(context: Context) -> "Contents":
     from mpiscar.report import contents, summary
     from mpiscar.report.findings import Findings
+    from mpiscar.report.page import Contents
 
     findings = Findings(context.job.model, context.stored)
+    facts = summary.facts(findings)
     sections = contents.sections(findings)
-    title, facts = summary.title(findings.model), summary.facts(findings)
     for stage in stages_for(context.job):
         facts |= stage.facts(context)
         sections += stage.sections(context)
-    files = _files(title, findings.failure, facts, sections, _shown(context.store.job))
-    return files | {"candidates.csv": findings.candidates.to_csv(index_label="row")}
+    write_atomically(context.paths.candidates, findings.candidates.to_csv(index_label="row"))
+    settings = json.dumps(_shown(context.store.job), indent=2)
+    return Contents(findings.model.describe(), findings.failure, facts, sections, settings)
 
 
-def _sweep_files(sweep: Sweep) -> Files:
-    from mpiscar.report import trends as contents
-    from mpiscar.report.summary import model_name
+def _of_sweep(sweep: Sweep) -> "Contents":
+    from mpiscar.report import trends
+    from mpiscar.report.page import Contents
 
     runs = [sweep[point] for point in range(len(sweep))]
-    job, means = _shown(runs[0].store.job), sweep.summary()
-    warning, facts = contents.facts([run.findings for run in runs])
-    sections = contents.sections(means, list(job["analysis"]["operators"]))
-    for stage in (stage for stage in STAGES.values() if stage.name in runs[0].store.published):
-        sections += stage.sweep_sections(sweep)
-    title = f"{model_name(job['model']['name'])}, swept over {', '.join(sweep.points[0].values)}"
-    return _files(title, warning, facts, sections, {"first point": job})
+    first = runs[0]
+    points = [run.findings for run in runs]
+    sections = trends.sections(sweep.summary(), first.findings.added_columns)
+    for stage in STAGES.values():
+        if stage.name in first.store.published:
+            sections += stage.sweep_sections(sweep)
+    title = f"{first.model.title}, swept over {', '.join(sweep.points[0].values)}"
+    settings = json.dumps({"first point": _shown(first.store.job)}, indent=2)
+    return Contents(title, trends.warning(points), trends.facts(points), sections, settings)

@@ -59,7 +59,7 @@ def test_any_sites_of_complex_states_agree_with_the_full_tensor(sector, data):
     assume(sector.dimension)
     n, states = sector.lattice.n, random_states(sector)
     sites = data.draw(st.lists(st.integers(1, n), min_size=1, max_size=min(n - 1, 7), unique=True))
-    arguments = (sector.configurations(), states[1], n, sites, getattr(sector.lattice, "levels", 2))
+    arguments = (sector.configurations(), states[1], n, sites, sector.lattice.levels)
     weights = plain_weights(*arguments)
     split = bipartition(sector, sites)
     spectrum = split.spectrum(states)[1]

@@ -141,16 +141,12 @@ def test_a_sweep_has_a_page_with_its_means(tmp_path, capsys):
     assert f"<td>{np.mean(means):#.4g}</td><td>{np.ptp(means) / 2:.2g}</td>" in text(sweep)
 
 
-def test_the_title_keeps_a_coupling_of_zero():
-    assert summary.title(mpiscar.model("xorx", n=8, delta=0)) == "xorX chain, n = 8, lambda = 1, delta = 0, J = 1"
-
-
 def test_text_stays_text():
-    from mpiscar.report.page import Listing, render
+    from mpiscar.report.page import Contents, Listing, render
 
     text = "<b>&"
     listing = Listing(text, text, pd.DataFrame({"a": [text]}), {"a": (text, "")})
-    page = render(text, warning=text, facts={text: text}, sections=[[listing]], job=text)
+    page = render(Contents(text, text, {text: text}, [[listing]], text))
     assert text not in page and page.count("&lt;b&gt;&amp;") == 10
 
 

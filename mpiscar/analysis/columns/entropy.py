@@ -13,6 +13,10 @@ def entropy(sites: int | tuple[int, ...], alpha: float, states: SiteStates) -> n
     return bipartition(states.sector, sites).entropy(states.amplitudes, alpha)
 
 
+def mutual_information(a: tuple[int, ...], b: tuple[int, ...], alpha: float, states: SiteStates) -> np.ndarray:
+    return entropy(a, alpha, states) + entropy(b, alpha, states) - entropy(a + b, alpha, states)
+
+
 def _half(states: SiteStates) -> np.ndarray:
     return entropy(states.model.n // 2, 1, states)
 

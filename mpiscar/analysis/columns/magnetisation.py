@@ -16,15 +16,10 @@ if TYPE_CHECKING:
 
 @lru_cache(maxsize=1)
 def _magnetisation(sector: "Sector") -> np.ndarray:
-    """S_z of each configuration. Frozen sites are held at level 0, so they add nothing to the sum of the levels."""
+    """S_z of each configuration."""
     lattice = sector.lattice
-    levels = getattr(lattice, "levels", 2)
-    free_sites = lattice.n - len(lattice.frozen)
-    configurations = sector.configurations()
-    if levels == 2:
-        return 2.0 * np.bitwise_count(configurations) - free_sites
-    total = sum(configurations // levels**place % levels for place in range(lattice.n))
-    return total - free_sites * (levels - 1) / 2
+    digits = lattice.digits(sector.configurations())
+    return sum((lattice.sz[digits[:, site - 1]] for site in lattice.free_sites), np.zeros(sector.dimension))
 
 
 def _mean(states: SiteStates) -> np.ndarray:

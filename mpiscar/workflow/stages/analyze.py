@@ -1,4 +1,4 @@
-"""Measure every stored state: the standard columns, and those that `[analysis]` adds."""
+"""Measure every stored state: the registered columns, the preset's, and those that `[analysis]` adds."""
 
 from __future__ import annotations
 
@@ -10,8 +10,9 @@ from mpiscar.store.published import Record
 from mpiscar.workflow.stage import Stage
 
 if TYPE_CHECKING:
-    from mpiscar.analysis.observables import Measure
+    from mpiscar.analysis.columns import Column
     from mpiscar.results.states import States
+    from mpiscar.spectrum.request import Machine
     from mpiscar.workflow.batches import Columns
     from mpiscar.workflow.context import Context
     from mpiscar.workflow.job import Job
@@ -22,25 +23,31 @@ class Analyze(Stage):
     help = "Measure entropies and observables of the stored states."
     then = ("known",)
 
+    def check(self, job: Job, machine: Machine) -> None:
+        _results(job)
+
     def inputs(self, job: Job) -> Any:
-        return job.analysis.model_dump(mode="json", include={"cuts", "operators"})
+        return list(_results(job))
 
     def run(self, context: Context) -> Record:
-        from mpiscar.analysis.observables import extra_columns, standard_columns
         from mpiscar.workflow.batches import map_states
 
-        analysis = context.job.analysis
-        measures: dict[str, Measure] = {f"measures-{digest(self.version)}": standard_columns}
-        if analysis.cuts or analysis.operators:
-            # Named by their settings, so that changing them redoes nothing else.
-            result = f"extras-{digest(self.version, self.inputs(context.job))}"
-            measures[result] = partial(extra_columns, analysis.cuts, analysis.terms(context.model.lattice))
-        for result, measure in measures.items():
-            map_states(context, partial(_measured, measure), result=result, name=self.name)
-        return Record(results=list(measures))
+        results = _results(context.job)
+        for result, columns in results.items():
+            map_states(context, partial(_measured, columns), result=result, name=self.name)
+        return Record(results=list(results))
 
 
-def _measured(measure: Measure, states: States) -> Columns:
-    from mpiscar.analysis.observables import measure_block
+def _results(job: Job) -> dict[str, list[Column]]:
+    """Each group of columns, named after their formulas, so that a change measures only that group again."""
+    from mpiscar.analysis.columns import column_groups
 
-    return measure_block(measure, states.model, states.block, states.amplitudes)
+    model = job.model.build()
+    groups = column_groups(job.model.columns(), model, job.analysis.columns(model.lattice))
+    return {f"columns-{digest([column.key for column in group])}": group for group in groups}
+
+
+def _measured(columns: list[Column], states: States) -> Columns:
+    from mpiscar.analysis.observables import column_values, measure_block
+
+    return measure_block(partial(column_values, columns), states.model, states.block, states.amplitudes)
