@@ -1,140 +1,183 @@
 """A campaign: the transpiled circuits and how they are packed into jobs. It never changes once saved."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
 from qiskit import QuantumCircuit
 
-from mpiscar.hardware.amplify import Op, Piece, assemble, draw_paulis, fold, undo, with_pauli_slots
-from mpiscar.hardware.records import Stored
-from mpiscar.hardware.settings import Hardware
-from mpiscar.hardware.states import SCAR
+from mpiscar.hardware.circuits.amplify import Gates, NativeGate, assemble, draw_paulis, fold, undo, with_pauli_slots
+from mpiscar.hardware.circuits.states import SCAR
+from mpiscar.hardware.circuits.timing import DEFAULT_REPETITION_DELAY
+from mpiscar.hardware.records import Record
+from mpiscar.hardware.settings import HardwareTable
 
-Sweep = Literal["fold", "circuit_fold", "pauli", "checkpoint", "readout"]
+Series = Literal["fold", "circuit_fold", "pauli", "checkpoint", "readout"]
+"""Circuits that differ in one number, their level."""
+
+WITH_ECHO: tuple[Series, ...] = ("fold", "pauli")
+"""The series that amplify the noise of the preparation alone, and so have an input fidelity."""
+
+Pub = tuple[QuantumCircuit, np.ndarray | None]
+"""Qiskit's primitive unified bloc: a circuit, and a row of parameter values for each realisation."""
+
+_DECOUPLING_SEQUENCES = {"xx": "XX", "xpxm": "XpXm", "xy4": "XY4"}
+_FROZEN_SITES_IN_FORMAT_1 = 2
 
 
-class Point(NamedTuple):
+class CircuitKey(NamedTuple):
     """One circuit of a group.
 
     `level` is r for the folds, the rate for "pauli", the training step for "checkpoint", and the bit put on
     every qubit for "readout". An `echo` runs the amplified preparation and its inverse, without the network.
     """
 
-    sweep: Sweep
+    series: Series
     level: float
     state: str = SCAR
     echo: bool = False
 
     @property
     def label(self) -> str:
-        return f"{self.sweep} {float(self.level)!r} {self.state}{' echo' * self.echo}"
+        label = f"{self.series} {float(self.level)!r} {self.state}"
+        return f"{label} echo" if self.echo else label
 
 
-class Variant(NamedTuple):
-    """The Sampler's options, which hold for a whole job."""
+class Suppression(NamedTuple):
+    """The Sampler's options for error suppression, which hold for a whole job."""
 
     twirling: bool
     decoupling: str
 
 
-class Parcel(NamedTuple):
+class PlannedJob(NamedTuple):
     """The circuits of one job. Each runs as `realisations` copies that share the group's shots."""
 
     name: str
     group: int
-    variant: Variant
-    points: tuple[Point, ...]
+    suppression: Suppression
+    circuits: tuple[CircuitKey, ...]
     realisations: int
-    seconds: float
+    seconds: float  # the estimate when the campaign was planned
+    shots: int | None = None  # of each circuit, where they are not the campaign's
 
 
-class Campaign(Stored):
+class Campaign(Record):
     id: str
     seed: int
     training: dict[str, Any]  # what the job's [qcnn] table changed
-    settings: Hardware
+    settings: HardwareTable
+    model: dict[str, Any] | None = None  # the job's [model] table, which format 1 lacks
     device_qubits: int
     chain: tuple[int, ...]
     output: int  # the physical qubit that is read
     network: str
-    preparations: dict[str, Piece]
-    networks: dict[int, Piece]  # by training step
+    preparations: dict[str, Gates]
+    networks: dict[int, Gates]  # by training step
     noiseless: dict[int, dict[str, float]]  # q by training step and state
     perfect_input: dict[str, float] = Field(default_factory=dict)  # fakes only: P1 if prepared without noise
-    parcels: tuple[Parcel, ...] = ()
+    jobs: tuple[PlannedJob, ...] = Field(default=(), alias="parcels")
+    sites: int | None = None
+    scar_name: str = "S_1"
+    repetition_delay: float = DEFAULT_REPETITION_DELAY  # that the jobs' estimates assume
+    fidelity: float | None = None  # the chance that the unfolded circuit meets no error
 
     @property
     def n(self) -> int:
-        return len(self.chain) + 2
+        return self.sites or len(self.chain) + _FROZEN_SITES_IN_FORMAT_1
 
     @property
     def final_step(self) -> int:
         return max(self.networks)
 
-    def points(self) -> Iterator[Point]:
-        """A group's circuits. The unfolded one also ends the checkpoints and starts the circuit folds."""
-        sweeps: dict[Sweep, Any] = {
+    @property
+    def expected_gap(self) -> float | None:
+        """How far the scar's P1 should stay above every control's, if each error wipes out the difference."""
+        if self.fidelity is None:
+            return None
+        controls = dict(self.noiseless[self.final_step])
+        scar = controls.pop(SCAR)
+        return self.fidelity * (scar - max(controls.values()))
+
+    def shots_of(self, planned: PlannedJob) -> int:
+        return planned.shots or self.settings.shots
+
+    def levels(self) -> dict[Series, Sequence[float]]:
+        return {
             "fold": self.settings.folds,
-            "circuit_fold": self.settings.circuit_folds[1:],
-            "checkpoint": sorted(self.networks)[:-1],
+            "circuit_fold": self.settings.circuit_folds,
+            "checkpoint": sorted(self.networks),
             "pauli": self.settings.pauli_rates,
         }
-        yield from (Point("readout", bit) for bit in (0, 1))
-        for sweep, levels in sweeps.items():
-            for level in levels:
-                yield from (Point(sweep, level, state) for state in self.preparations)
-                if sweep in ("fold", "pauli"):
-                    yield Point(sweep, level, echo=True)
 
-    def circuit(self, point: Point) -> QuantumCircuit:
-        prepared, network = [self.preparations[point.state]], self.networks[self.final_step]
-        match point.sweep:
-            case "fold":
-                prepared = fold(prepared, int(point.level))
-            case "pauli":
-                prepared = [with_pauli_slots(prepared[0])]
-            case "checkpoint":
-                network = self.networks[int(point.level)]
-        if point.sweep == "readout":
-            pieces = [tuple(Op("x", (qubit,)) for qubit in self.chain if point.level)]
-        elif point.echo:
-            pieces = prepared + undo(prepared)
-        else:
-            pieces = fold([*prepared, network], int(point.level) if point.sweep == "circuit_fold" else 0)
-        measured = self.chain if point.echo or point.sweep == "readout" else (self.output,)
-        circuit = assemble(pieces, chain=self.chain, measured=measured, device_qubits=self.device_qubits)
-        circuit.metadata = {"point": point.label}
+    def key(self, series: Series, level: float, state: str) -> CircuitKey:
+        """The unfolded circuit also starts the circuit folds and ends the checkpoints."""
+        if (series, level) in (("circuit_fold", 0), ("checkpoint", self.final_step)):
+            return CircuitKey("fold", 0, state)
+        return CircuitKey(series, level, state)
+
+    def circuits(self) -> Iterator[CircuitKey]:
+        """A group's circuits, each once."""
+        yield CircuitKey("readout", 0)
+        yield CircuitKey("readout", 1)
+        for series, levels in self.levels().items():
+            for level in levels:
+                keys = (self.key(series, level, state) for state in self.preparations)
+                yield from (key for key in keys if key.series == series)
+                if series in WITH_ECHO:
+                    yield CircuitKey(series, level, echo=True)
+
+    def circuit(self, key: CircuitKey) -> QuantumCircuit:
+        reads_every_qubit = key.echo or key.series == "readout"
+        measured = self.chain if reads_every_qubit else (self.output,)
+        circuit = assemble(self._segments(key), chain=self.chain, measured=measured, device_qubits=self.device_qubits)
+        circuit.metadata = {"point": key.label}
         return circuit
 
-    def random(self, parcel: Parcel, point: Point, purpose: str) -> np.random.Generator:
+    def _segments(self, key: CircuitKey) -> list[Gates]:
+        if key.series == "readout":
+            flipped = self.chain if key.level else ()
+            return [tuple(NativeGate("x", (qubit,)) for qubit in flipped)]
+        prepared = [self.preparations[key.state]]
+        if key.series == "fold":
+            prepared = fold(prepared, int(key.level))
+        elif key.series == "pauli":
+            prepared = [with_pauli_slots(prepared[0])]
+        if key.echo:
+            return prepared + undo(prepared)
+        step = int(key.level) if key.series == "checkpoint" else self.final_step
+        whole = [*prepared, self.networks[step]]
+        return fold(whole, int(key.level)) if key.series == "circuit_fold" else whole
+
+    def random(self, planned: PlannedJob, key: CircuitKey, purpose: str) -> np.random.Generator:
         """A stream that depends only on what is measured, so a resubmission repeats its circuits."""
-        return np.random.default_rng([self.seed, parcel.group, *f"{purpose} {point.label}".encode()])
+        return np.random.default_rng([self.seed, planned.group, *f"{purpose} {key.label}".encode()])
 
-    def pub(self, parcel: Parcel, point: Point) -> tuple[QuantumCircuit, np.ndarray | None]:
-        circuit = self.circuit(point)
-        if point.sweep != "pauli":
+    def pub(self, planned: PlannedJob, key: CircuitKey) -> Pub:
+        circuit = self.circuit(key)
+        if key.series != "pauli":
             return circuit, None
-        slots, rng = circuit.num_parameters // 2, self.random(parcel, point, "paulis")
-        return circuit, draw_paulis(slots, rate=point.level, realisations=parcel.realisations, rng=rng)
+        slots = circuit.num_parameters // 2
+        rng = self.random(planned, key, "paulis")
+        return circuit, draw_paulis(slots, rate=key.level, realisations=planned.realisations, rng=rng)
 
-    def sampler_options(self, parcel: Parcel) -> dict[str, Any]:
-        shots = self.settings.shots // parcel.realisations
+    def sampler_options(self, planned: PlannedJob) -> dict[str, Any]:
+        shots = self.shots_of(planned) // planned.realisations
         options: dict[str, Any] = {"default_shots": shots}
-        if parcel.variant.twirling:
+        if planned.suppression.twirling:
             # Left to itself the client rounds the shots up. A Pauli realisation gets one twirl.
-            twirls = 1 if parcel.points[0].sweep == "pauli" else self.settings.twirls
+            twirls = 1 if planned.circuits[0].series == "pauli" else self.settings.twirls
             options["twirling"] = {
                 "enable_gates": True,
                 "enable_measure": True,
                 "num_randomizations": twirls,
                 "shots_per_randomization": shots // twirls,
             }
-        if parcel.variant.decoupling != "none":
+        if planned.suppression.decoupling != "none":
             options["dynamical_decoupling"] = {
                 "enable": True,
-                "sequence_type": {"xx": "XX", "xpxm": "XpXm", "xy4": "XY4"}[parcel.variant.decoupling],
+                "sequence_type": _DECOUPLING_SEQUENCES[planned.suppression.decoupling],
                 "skip_reset_qubits": True,  # or every unused qubit of the device is pulsed too
             }
         return options

@@ -29,8 +29,9 @@ def plan(job_file: JobFile, out: Out = None, json: Json = False) -> None:
     from mpiscar.hardware import actions as hardware
     from mpiscar.hardware.printing import as_json, plan_record, plan_text
 
-    planned = hardware.plan(job, folder), hardware.settings_of(job)
-    print(as_json(plan_record(*planned)) if json else plan_text(*planned))
+    campaign = hardware.plan(job, folder)
+    settings = hardware.settings_of(job)
+    print(as_json(plan_record(campaign, settings)) if json else plan_text(campaign, settings))
 
 
 @app.command()
@@ -69,13 +70,13 @@ def collect(
     from mpiscar.hardware import actions as hardware
     from mpiscar.hardware.printing import save_results
 
-    progress = hardware.progress_of(job, folder)
+    current = hardware.status_of(job, folder)
     try:
         hardware.collect(job, folder, wait=wait)
     except MpiscarError:
-        save_results(progress)  # the groups that did finish are a result too
+        save_results(current)  # the groups that did finish are a result too
         raise
-    save_results(progress)
+    save_results(current)
     _show(job, folder)
 
 
@@ -90,8 +91,8 @@ def cancel(job_file: JobFile, out: Out = None) -> None:
 
 
 def _show(job: "Job", folder: Path, *, json: bool = False) -> None:
-    from mpiscar.hardware.actions import progress_of
+    from mpiscar.hardware.actions import status_of
     from mpiscar.hardware.printing import as_json, status_record, status_text
 
-    progress = progress_of(job, folder)
-    print(as_json(status_record(progress)) if json else status_text(progress))
+    current = status_of(job, folder)
+    print(as_json(status_record(current)) if json else status_text(current))

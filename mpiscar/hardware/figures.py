@@ -9,64 +9,66 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FormatStrFormatter, MaxNLocator, NullFormatter
 
-from mpiscar.hardware.summary import Estimate, Fit, Outcome, Results, Row
+from mpiscar.hardware.mitigation.summary import Analysis, CampaignResults, Estimate, Fit, Level
 from mpiscar.report.style import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, SKY
 
-SCAR_COLOUR, PAULI_COLOUR = BLUE, RED
+SCAR_COLOUR = BLUE
+PAULI_COLOUR = RED
 CONTROL_COLOURS = (GREEN, PURPLE, ORANGE, GREY, SKY)
 CONTROL_MARKERS = "s^vDP"
 
 
-def figures(results: Results) -> dict[str, Figure]:
+def figures(results: CampaignResults) -> dict[str, Figure]:
     """Fig. 10, and a Fig. 11 for each choice of twirling, decoupling and readout correction, by file stem."""
     if not results.outcomes:
         return {}
     drawn = {"fig10": training_figure(results, results.outcomes[0])}
-    for index, outcome in enumerate(results.outcomes):
-        suffix = "-" + outcome.label.lower().replace(", ", "-").replace(" ", "-") if index else ""
-        drawn[f"fig11{suffix}"] = mitigation_figure(results, outcome)
+    for index, analysis in enumerate(results.outcomes):
+        suffix = "-" + analysis.label.lower().replace(", ", "-").replace(" ", "-") if index else ""
+        drawn[f"fig11{suffix}"] = mitigation_figure(results, analysis)
     return drawn
 
 
-def training_figure(results: Results, outcome: Outcome) -> Figure:
-    figure = _figure(results, outcome, (8.5, 3.9))
+def training_figure(results: CampaignResults, analysis: Analysis) -> Figure:
+    figure = _figure(results, analysis, (8.5, 3.9))
     training, drift = figure.subplots(1, 2, sharey=True, width_ratios=(3, 2))
-    rows = outcome.sweeps["checkpoint"]
+    rows = analysis.sweeps["checkpoint"]
     steps = [row.level for row in rows]
-    for index, state in enumerate(outcome.p1):
+    for index, state in enumerate(analysis.p1):
         style = _style(index)
         _points(training, steps, rows, state, style)
         training.plot(steps, [results.noiseless[int(step)][state] for step in steps], "--", lw=0.9, c=style["color"])
-        drift.plot(outcome.groups, outcome.by_group[state], ls="-", lw=0.6, **style)
+        drift.plot(analysis.groups, analysis.by_group[state], ls="-", lw=0.6, **style)
     training.set(xlabel="training iteration", ylabel="$P_1$ (share of shots read as a scar)", ylim=(-0.04, 1.04))
     training.set_title("(a) along training", loc="left")
     drift.set(xlabel="group")
     drift.set_title("(b) trained network, group by group", loc="left")
     drift.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    _legend(figure, outcome, Line2D([], [], ls="--", lw=0.9, color="black", label="without noise"))
+    _legend(figure, analysis, Line2D([], [], ls="--", lw=0.9, color="black", label="without noise"))
     return figure
 
 
-def mitigation_figure(results: Results, outcome: Outcome) -> Figure:
+def mitigation_figure(results: CampaignResults, analysis: Analysis) -> Figure:
     """The scar above and the controls below, each on its own scale."""
-    folded = ["fold", "circuit_fold"] if len(outcome.sweeps["circuit_fold"]) > 1 else ["fold"]
-    figure = _figure(results, outcome, (6 + 2.5 * len(folded), 6.2))
+    folded = ["fold", "circuit_fold"] if len(analysis.sweeps["circuit_fold"]) > 1 else ["fold"]
+    figure = _figure(results, analysis, (6 + 2.5 * len(folded), 6.2))
     axes = figure.subplots(2, 1 + len(folded), sharex="col", height_ratios=(3, 2))
-    for index, state in enumerate(outcome.p1):
+    for index, state in enumerate(analysis.p1):
         by_fidelity, *by_folds = axes[min(index, 1)]
-        _fidelity_panel(by_fidelity, outcome, state, _style(index))
-        for panel, sweep in zip(by_folds, folded, strict=True):
-            _fold_panel(panel, outcome, sweep, state, _style(index))
+        _fidelity_panel(by_fidelity, analysis, state, _style(index))
+        for panel, series in zip(by_folds, folded, strict=True):
+            _fold_panel(panel, analysis, series, state, _style(index))
 
-    scar = next(iter(outcome.p1))
-    perfect, noiseless = outcome.perfect_input.get(scar), results.noiseless[max(results.noiseless)][scar]
+    scar = next(iter(analysis.p1))
+    perfect = analysis.perfect_input.get(scar)
+    noiseless = results.trained_noiseless[scar]
     panels = (
         ("fidelity", "(a) power law, on log-log axes", r"input fidelity $\mathcal{F}_\mathrm{in}$", perfect),
         ("fold", "(b) folded preparation, linear", r"$r$ in $U(U^\dagger U)^r$", perfect),
         ("circuit_fold", "(c) folded whole circuit, exponential", r"$r$ in $U(U^\dagger U)^r$", noiseless),
     )
     for (top, bottom), (name, title, xlabel, aim) in zip(axes.T, panels, strict=False):
-        top.set_title(f"{title}\n{_verdict(outcome.fits[name][scar])}", loc="left")
+        top.set_title(f"{title}\n{_verdict(analysis.fits[name][scar])}", loc="left")
         if aim is not None:
             label = f"{'without noise' if name == 'circuit_fold' else 'perfect input'}: {aim:.3f}"
             top.axhline(aim, color="black", ls=":", lw=1, label=label)
@@ -81,18 +83,18 @@ def mitigation_figure(results: Results, outcome: Outcome) -> Figure:
         axis.set_minor_formatter(NullFormatter())
     _legend(
         figure,
-        outcome,
+        analysis,
         Line2D([], [], ls="", marker="o", color="black", mfc="white", label="left out of the fit"),
         Line2D([], [], ls="", marker="*", ms=10, color="black", label="extrapolated"),
     )
     return figure
 
 
-def _figure(results: Results, outcome: Outcome, size: tuple[float, float]) -> Figure:
+def _figure(results: CampaignResults, analysis: Analysis, size: tuple[float, float]) -> Figure:
     figure = Figure(figsize=size, layout="constrained")
-    shots = f"{len(outcome.groups)} $\\times$ {results.shots:,} shots"
+    shots = f"{len(analysis.groups)} $\\times$ {results.shots:,} shots"
     backend = results.label.replace("$", r"\$")
-    figure.suptitle(f"{backend}, $n$ = {results.n}, {shots}, {outcome.label}")
+    figure.suptitle(f"{backend}, $n$ = {results.n}, {shots}, {analysis.label}")
     return figure
 
 
@@ -103,8 +105,8 @@ def _style(index: int) -> dict:
     return {"color": CONTROL_COLOURS[turn], "marker": CONTROL_MARKERS[turn], "ms": 4}
 
 
-def _legend(figure: Figure, outcome: Outcome, *more: Line2D) -> None:
-    states = [Line2D([], [], ls="", label=s if i else "scar $S_1$", **_style(i)) for i, s in enumerate(outcome.p1)]
+def _legend(figure: Figure, analysis: Analysis, *more: Line2D) -> None:
+    states = [Line2D([], [], ls="", label=state, **_style(index)) for index, state in enumerate(analysis.p1)]
     figure.legend(
         handles=[*states, *more],
         loc="outside lower center",
@@ -113,12 +115,12 @@ def _legend(figure: Figure, outcome: Outcome, *more: Line2D) -> None:
     )
 
 
-def _points(axes: Axes, x: Sequence[float], rows: Sequence[Row], state: str, style: dict) -> None:
+def _points(axes: Axes, x: Sequence[float], rows: Sequence[Level], state: str, style: dict) -> None:
     p1 = [row.p1[state] for row in rows]
     axes.errorbar(x, [p.value for p in p1], [np.nan_to_num(p.error) for p in p1], ls="", lw=1, **style)
 
 
-def _sweep(axes: Axes, rows: Sequence[Row], place: Callable[[Row], float], state: str, style: dict) -> None:
+def _sweep(axes: Axes, rows: Sequence[Level], place: Callable[[Level], float], state: str, style: dict) -> None:
     for fitted, face in ((True, style["color"]), (False, "white")):
         chosen = [row for row in rows if row.fitted == fitted]
         _points(axes, [place(row) for row in chosen], chosen, state, style | {"mfc": face})
@@ -129,34 +131,37 @@ def _fit_line(axes: Axes, x: np.ndarray, y: np.ndarray, end: Estimate, colour: s
     axes.errorbar(x[0], end.value, np.nan_to_num(end.error), marker="*", ms=10, lw=1, color=colour)
 
 
-def _fidelity(row: Row) -> float:
+def _fidelity(row: Level) -> float:
     return row.input_fidelity.value if row.input_fidelity and row.input_fidelity.value > 0 else math.nan
 
 
-def _fidelity_panel(axes: Axes, outcome: Outcome, state: str, style: dict) -> None:
+def _fidelity_panel(axes: Axes, analysis: Analysis, state: str, style: dict) -> None:
     is_scar = style["color"] == SCAR_COLOUR
     # A control near 0 has no logarithm, so only the scar's P1 gets that scale.
     axes.set(xscale="log", yscale="log" if is_scar else "linear")
     pauli_style = style | {"color": PAULI_COLOUR, "marker": "X", "ms": 6} if is_scar else style
-    for sweep, label, look in (("fold", "folding", style), ("pauli", "random Paulis", pauli_style)):
-        _sweep(axes, outcome.sweeps[sweep], _fidelity, state, look)
-        if is_scar and outcome.sweeps[sweep]:
+    for series, label, look in (("fold", "folding", style), ("pauli", "random Paulis", pauli_style)):
+        _sweep(axes, analysis.sweeps[series], _fidelity, state, look)
+        if is_scar and analysis.sweeps[series]:
             axes.plot([], [], ls="", label=label, **look)
-    if fit := outcome.fits["fidelity"][state]:
-        used = [_fidelity(row) for sweep in ("fold", "pauli") for row in outcome.sweeps[sweep] if row.fitted]
+    fit = analysis.fits["fidelity"][state]
+    if fit:
+        used = [_fidelity(row) for series in ("fold", "pauli") for row in analysis.sweeps[series] if row.fitted]
         x = np.geomspace(1, min(used))
         _fit_line(axes, x, fit.zero_noise.value * x**fit.slope, fit.zero_noise, style["color"])
 
 
-def _fold_panel(axes: Axes, outcome: Outcome, sweep: str, state: str, style: dict) -> None:
-    rows = outcome.sweeps[sweep]
+def _fold_panel(axes: Axes, analysis: Analysis, series: str, state: str, style: dict) -> None:
+    rows = analysis.sweeps[series]
     _sweep(axes, rows, lambda row: row.level, state, style)
     levels = [row.level for row in rows]
     axes.set_xticks([-0.5, *levels], ["$-1/2$", *(f"{level:g}" for level in levels)])
-    if fit := outcome.fits[sweep][state]:
+    fit = analysis.fits[series][state]
+    if fit:
         r = np.linspace(-0.5, max(row.level for row in rows if row.fitted))
-        start, change = fit.zero_noise.value, fit.slope * (1 + 2 * r)
-        y = start + change if sweep == "fold" else 0.5 + (start - 0.5) * np.exp(change)
+        start = fit.zero_noise.value
+        change = fit.slope * (1 + 2 * r)
+        y = start + change if series == "fold" else 0.5 + (start - 0.5) * np.exp(change)
         _fit_line(axes, r, y, fit.zero_noise, style["color"])
 
 

@@ -2,132 +2,190 @@
 
 import itertools
 import logging
+import math
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from qiskit import QuantumCircuit
 from qiskit.transpiler import Target
 
 from mpiscar.errors import InputError
-from mpiscar.hardware.campaign import Campaign, Parcel, Point, Variant
-from mpiscar.hardware.device import best_chain, check_chain, check_instructions, to_native
-from mpiscar.hardware.settings import Hardware
-from mpiscar.hardware.states import campaign_states, one_excitation_configurations, preparation
+from mpiscar.hardware.campaign import Campaign, CircuitKey, PlannedJob, Suppression
+from mpiscar.hardware.circuits import device
+from mpiscar.hardware.circuits.amplify import Gates, NativeGate
+from mpiscar.hardware.circuits.preparation import preparation
+from mpiscar.hardware.circuits.states import SCAR, Scar, sign_controls, standing_wave
+from mpiscar.hardware.circuits.timing import JOB_SECONDS, execution_seconds
+from mpiscar.hardware.settings import HardwareTable, Limits
 from mpiscar.qcnn.engines.native import scores
+from mpiscar.qcnn.network import Network
 from mpiscar.qcnn.shallow import shallow_network
 from mpiscar.qcnn.training.examples import Examples
 from mpiscar.qcnn.training.trainer import Schedule, train
+from mpiscar.workflow.job import Job
 
 log = logging.getLogger(__name__)
 
-# A few known states are learnt far sooner than a whole spectrum.
-TRAINING: dict[str, Any] = {"convolutions": 1, "steps": 200, "restarts": 3}
-
-# IBM's estimate: 2 s a job, and for each execution 350 us, or the repetition delay and the circuit if longer.
-JOB_SECONDS = 2.0
-EXECUTION_SECONDS = 350e-6
-REPETITION_DELAY = 250e-6
 # Generous sizes in a request, which the client also compresses.
-BYTES_PER_GATE = {False: 100, True: 500}  # by twirling
-BYTES_PER_ANGLE = 11
+_BYTES_PER_GATE = 100
+_BYTES_PER_TWIRLED_GATE = 500
+_BYTES_PER_ANGLE = 11
+
+_WELL_TRAINED = 0.9  # the scar's P1 without noise
+_FIRST_CHECKPOINT = 0.04  # of the steps
 
 
-class Load(NamedTuple):
+class _JobSize(NamedTuple):
     """What circuits take of a job's limits. The fields are the keys of [hardware.limits]."""
 
-    executions_per_job: float = 0
-    seconds_per_job: float = JOB_SECONDS
-    megabytes_per_job: float = 0
+    executions_per_job: float
+    seconds_per_job: float
+    megabytes_per_job: float
 
 
-def plan_campaign(settings: Hardware, target: Target, *, n: int, seed: int, training: dict[str, Any]) -> Campaign:
-    """`training` overrides `TRAINING`, and may set any other field of the `Schedule`."""
-    qubits, options = n - 2, TRAINING | training
-    untrained, restarts = shallow_network(qubits, layers=options.pop("convolutions")), options.pop("restarts")
-    schedule = Schedule(**options)
+_EMPTY_JOB = _JobSize(0, JOB_SECONDS, 0)
+
+
+class TrainingPlan:
+    def __init__(self, training: dict[str, Any]) -> None:
+        options: dict[str, Any] = {"convolutions": 1, "steps": 200, "restarts": 3} | training
+        self.layers = options.pop("convolutions")
+        self.restarts = options.pop("restarts")
+        self.schedule = Schedule(**options)
+
+    def network(self, qubits: int) -> Network:
+        return shallow_network(qubits, layers=self.layers)
+
+
+def plan_campaign(
+    job: Job, settings: HardwareTable, scar: Scar, target: Target, *, delay: float, training: dict[str, Any]
+) -> Campaign:
+    """`delay` is the device's repetition delay, and `training` holds the job's changes to the `hardware` preset."""
+    plan = TrainingPlan(training)
+    output = plan.network(scar.qubits).output
     if settings.qubits is not None:
-        check_chain(target, settings.qubits, qubits)
-    chain = settings.qubits or best_chain(target, qubits, output=untrained.output)
+        device.check_chain(target, settings.qubits, scar.qubits)
+    chain = settings.qubits or device.best_chain(target, scar.qubits, output=output)
 
-    states = campaign_states(qubits, random_controls=settings.random_controls, seed=seed)
-    configurations, columns = one_excitation_configurations(qubits), np.column_stack(list(states.values()))
-    log.info("Training the hardware network on S_1 and %d controls", len(states) - 1)
-    steps = checkpoint_steps(schedule.steps, settings.checkpoints)
-    examples = Examples(configurations=configurations, scars=columns[:, :1], others=columns[:, 1:])
-    trained = train(untrained, examples, schedule, seed=seed, restarts=restarts, snapshots=steps)
-    networks = {step: trained.snapshots[step] for step in steps} | {schedule.steps: trained.network}
-    if (q := trained.quality.mean_scar_q) < 0.99:
-        log.warning("The network gives S_1 only %.3f even without noise. More [qcnn] steps may help.", q)
-
+    states, preparations = _prepare(scar, target, chain, controls=settings.random_controls, seed=job.seed)
+    networks = _train(plan, scar.configurations, states, scar.qubits, checkpoints=settings.checkpoints, seed=job.seed)
     campaign = Campaign(
         id=uuid.uuid4().hex[:12],
-        seed=seed,
+        seed=job.seed,
         training=training,
         settings=settings,
+        model=job.model.record(),
+        sites=job.model.build().n,
+        scar_name=scar.name,
+        repetition_delay=delay,
         device_qubits=target.num_qubits,
         chain=chain,
-        output=chain[untrained.output],
-        network=trained.network.to_json(),
-        preparations={
-            name: to_native(preparation(state), target, chain, merge=False) for name, state in states.items()
-        },
-        networks={step: to_native(net.to_qiskit(), target, chain, merge=True) for step, net in networks.items()},
+        output=chain[output],
+        network=networks[max(networks)].to_json(),
+        preparations=preparations,
+        networks={step: device.to_native(net.to_qiskit(), target, chain, merge=True) for step, net in networks.items()},
         noiseless={
-            step: dict(zip(states, map(float, scores(network, configurations, columns)), strict=True))
+            step: dict(zip(preparations, scores(network, scar.configurations, states).tolist(), strict=True))
             for step, network in networks.items()
         },
     )
-    return campaign.model_copy(update={"parcels": pack(campaign, target)})
+    campaign.jobs = _pack(campaign, target)
+    campaign.fidelity = device.chance_of_no_error(campaign.circuit(CircuitKey("fold", 0)), target, chain)
+    return campaign
 
 
-def checkpoint_steps(steps: int, count: int) -> tuple[int, ...]:
+def _prepare(
+    scar: Scar, target: Target, chain: Sequence[int], *, controls: int, seed: int
+) -> tuple[np.ndarray, dict[str, Gates]]:
+    """The scar and its controls as columns, and their native gates by name."""
+
+    def native(amplitudes: np.ndarray) -> Gates:
+        return device.to_native(preparation(scar.dense(amplitudes)), target, chain, merge=False)
+
+    states = [scar.amplitudes]
+    gates = {SCAR: native(scar.amplitudes)}
+    for name, qubits in sign_controls(scar, count=controls, seed=seed).items():
+        states.append(scar.with_z_gates(qubits))
+        gates[name] = gates[SCAR] + tuple(NativeGate("rz", (chain[qubit],), math.pi) for qubit in qubits)
+    wave = standing_wave(scar)
+    if wave is not None:
+        states.append(wave)
+        gates["wave"] = native(wave)
+    return np.column_stack(states), gates
+
+
+def _train(
+    plan: TrainingPlan, configurations: np.ndarray, states: np.ndarray, qubits: int, *, checkpoints: int, seed: int
+) -> dict[int, Network]:
+    """The network at each training step that is measured. The first of `states` is the scar."""
+    log.info("Training the hardware network on the scar and %d controls", states.shape[1] - 1)
+    steps = _checkpoint_steps(plan.schedule.steps, checkpoints)
+    examples = Examples(configurations=configurations, scars=states[:, :1], others=states[:, 1:])
+    trained = train(plan.network(qubits), examples, plan.schedule, seed=seed, restarts=plan.restarts, snapshots=steps)
+    if trained.quality.mean_scar_q < _WELL_TRAINED:
+        log.warning(
+            "The network gives the scar only %.3f even without noise. More [qcnn] steps or convolutions may help.",
+            trained.quality.mean_scar_q,
+        )
+    return {step: trained.snapshots[step] for step in steps} | {plan.schedule.steps: trained.network}
+
+
+def _checkpoint_steps(steps: int, count: int) -> tuple[int, ...]:
     """The steps before the last that are measured: the start, then evenly in the logarithm."""
-    early = (round(steps * share) for share in np.geomspace(1, 0.04, max(count - 1, 1)))
-    return tuple(sorted({0, *early} - {steps})) if count > 1 else ()
+    if count == 1:
+        return ()
+    early = {round(steps * share) for share in np.geomspace(1, _FIRST_CHECKPOINT, count - 1)}
+    return tuple(sorted({0, *early} - {steps}))
 
 
-def pack(campaign: Campaign, target: Target) -> tuple[Parcel, ...]:
-    """As few jobs a group as the limits allow. A job has one variant, and one number of shots a circuit."""
+def _pack(campaign: Campaign, target: Target) -> tuple[PlannedJob, ...]:
+    """As few jobs a group as the limits allow. A job has one suppression, and one number of shots a circuit."""
     settings = campaign.settings
-    circuits = {point: campaign.circuit(point) for point in campaign.points()}
+    circuits = {key: campaign.circuit(key) for key in campaign.circuits()}
     for circuit in circuits.values():
-        check_instructions(circuit, target)
-
-    def load(point: Point, variant: Variant, realisations: int) -> Load:
-        circuit = circuits[point]
-        each = max(EXECUTION_SECONDS, REPETITION_DELAY + circuit.estimate_duration(target))
-        size = BYTES_PER_GATE[variant.twirling] * len(circuit)
-        size += BYTES_PER_ANGLE * circuit.num_parameters * realisations
-        return Load(settings.shots, settings.shots * each, size / 1e6)
-
-    jobs = []
-    for variant in itertools.starmap(Variant, itertools.product(settings.twirling, settings.decoupling)):
-        for pauli, points in itertools.groupby(circuits, key=lambda point: point.sweep == "pauli"):
-            realisations = settings.pauli_realisations if pauli else 1
-            loads = {point: load(point, variant, realisations) for point in points}
-            jobs += [(variant, part, realisations, seconds) for part, seconds in _split(loads, settings)]
+        device.check_instructions(circuit, target)
+    one_group = []
+    for suppression in itertools.starmap(Suppression, itertools.product(settings.twirling, settings.decoupling)):
+        for is_pauli, keys in itertools.groupby(circuits, key=lambda key: key.series == "pauli"):
+            realisations = settings.pauli_realisations if is_pauli else 1
+            sizes = {key: _size(campaign, circuits[key], target, suppression, realisations) for key in keys}
+            for part, seconds in _split(sizes, settings.limits):
+                one_group.append(PlannedJob("", 0, suppression, part, realisations, seconds))
     return tuple(
-        Parcel(f"g{group + 1:02}j{index + 1}", group, *job)
+        planned._replace(name=f"g{group + 1:02}j{index + 1}", group=group)
         for group in range(settings.groups)
-        for index, job in enumerate(jobs)
+        for index, planned in enumerate(one_group)
     )
 
 
-def _split(loads: Mapping[Point, Load], settings: Hardware) -> Iterator[tuple[tuple[Point, ...], float]]:
-    limits = np.array([getattr(settings.limits, key) for key in Load._fields])
-    points: list[Point] = []
-    total = np.array(Load())
-    for point, load in loads.items():
-        for key, needed, limit in zip(Load._fields, np.add(Load(), load), limits, strict=True):
+def _size(
+    campaign: Campaign, circuit: QuantumCircuit, target: Target, suppression: Suppression, realisations: int
+) -> _JobSize:
+    shots = campaign.settings.shots
+    seconds = shots * execution_seconds(circuit.estimate_duration(target), campaign.repetition_delay)
+    gate_bytes = len(circuit) * (_BYTES_PER_TWIRLED_GATE if suppression.twirling else _BYTES_PER_GATE)
+    angle_bytes = _BYTES_PER_ANGLE * circuit.num_parameters * realisations
+    return _JobSize(shots, seconds, (gate_bytes + angle_bytes) / 1e6)
+
+
+def _split(sizes: Mapping[CircuitKey, _JobSize], limits: Limits) -> Iterator[tuple[tuple[CircuitKey, ...], float]]:
+    """Runs of circuits that each fit in a job, with their seconds. Half of a job's time is kept in reserve."""
+    most = _JobSize(limits.executions_per_job, limits.seconds_per_job / 2, limits.megabytes_per_job)
+    keys: list[CircuitKey] = []
+    total = np.array(_EMPTY_JOB)
+    for key, size in sizes.items():
+        for name, needed, limit in zip(_JobSize._fields, np.add(_EMPTY_JOB, size), most, strict=True):
             if needed > limit:
                 raise InputError(
-                    f"the circuit '{point.label}' alone needs {needed:.6g} against [hardware.limits] {key} = "
+                    f"the circuit '{key.label}' alone needs {needed:.6g}, and [hardware.limits] {name} leaves it "
                     f"{limit:g}; use fewer shots, realisations or folds, and more groups"
                 )
-        if any(total + load > limits):
-            yield tuple(points), float(Load(*total).seconds_per_job)
-            points, total = [], np.array(Load())
-        points.append(point)
-        total = total + load
-    yield tuple(points), float(Load(*total).seconds_per_job)
+        if any(total + size > most):
+            yield tuple(keys), float(_JobSize(*total).seconds_per_job)
+            keys = []
+            total = np.array(_EMPTY_JOB)
+        keys.append(key)
+        total = total + size
+    yield tuple(keys), float(_JobSize(*total).seconds_per_job)

@@ -8,141 +8,171 @@ from typing import Any
 from pydantic_core import to_json
 
 from mpiscar.files import write_atomically
-from mpiscar.hardware.amplify import two_qubit_gates
-from mpiscar.hardware.campaign import Campaign
-from mpiscar.hardware.progress import Progress
-from mpiscar.hardware.results import read_results
-from mpiscar.hardware.settings import Hardware
-from mpiscar.hardware.states import SCAR
-from mpiscar.hardware.summary import Fit, Outcome, Results
+from mpiscar.hardware.campaign import WITH_ECHO, Campaign
+from mpiscar.hardware.circuits.amplify import two_qubit_gates
+from mpiscar.hardware.circuits.states import SCAR
+from mpiscar.hardware.mitigation.analysis import read_results
+from mpiscar.hardware.mitigation.summary import Analysis, CampaignResults, Fit
+from mpiscar.hardware.queue.costs import needs_pilot, pilot_for
+from mpiscar.hardware.queue.status import CampaignStatus
+from mpiscar.hardware.settings import HardwareTable
+from mpiscar.text import table_text
 
-FIT_NAMES = {
-    "fold": "to r = -1/2, preparation",
-    "fidelity": "to input fidelity 1",
-    "circuit_fold": "to r = -1/2, whole circuit",
+_RESULTS_VERSION = 1
+_SMALLEST_GAP = 0.1  # drift and coherent errors can shift P1 by about this much
+_STANDARD_ERRORS = 5
+# Each fit's name in the text, and the series that it is made from.
+_FITS = {
+    "fold": ("to r = -1/2, preparation", ("fold",)),
+    "fidelity": ("to input fidelity 1", WITH_ECHO),
+    "circuit_fold": ("to r = -1/2, whole circuit", ("circuit_fold",)),
 }
 
 
-def plan_record(campaign: Campaign, settings: Hardware) -> dict[str, Any]:
-    parcels = campaign.parcels
+def plan_record(campaign: Campaign, settings: HardwareTable) -> dict[str, Any]:
+    jobs = campaign.jobs
+    pilot_seconds = pilot_for(campaign, jobs[0]).seconds if settings.pilot and needs_pilot(jobs[0]) else 0
     return {
         "backend": settings.backend,
         "simulated": settings.simulated,
+        "scar": campaign.scar_name,
         "qubits": campaign.chain,
         "preparation_two_qubit_gates": two_qubit_gates(campaign.preparations[SCAR]),
         "network_two_qubit_gates": two_qubit_gates(campaign.networks[campaign.final_step]),
         "noiseless": campaign.noiseless[campaign.final_step],
+        "expected_gap": campaign.expected_gap,
+        "drowned": is_drowned(campaign),
         "groups": settings.groups,
-        "circuits": sum(len(parcel.points) * parcel.realisations for parcel in parcels),
-        "jobs": len(parcels),
-        "shots": sum(len(parcel.points) * settings.shots for parcel in parcels),
-        "qpu_seconds": math.ceil(sum(parcel.seconds for parcel in parcels)),
+        "circuits": sum(len(planned.circuits) * planned.realisations for planned in jobs),
+        "jobs": len(jobs),
+        "shots": sum(len(planned.circuits) * settings.shots for planned in jobs),
+        "qpu_seconds": math.ceil(sum(planned.seconds for planned in jobs) + pilot_seconds),
         "budget_seconds": settings.budget_seconds,
     }
 
 
-def plan_text(campaign: Campaign, settings: Hardware) -> str:
+def plan_text(campaign: Campaign, settings: HardwareTable) -> str:
     plan = plan_record(campaign, settings)
-    if settings.simulated:
-        cost = "on a real device; this simulation spends none"
-    elif settings.budget_seconds is None:
-        cost = "(set [hardware] budget_seconds before submitting)"
-    else:
-        short = ", which will stop the campaign early" * (plan["qpu_seconds"] > settings.budget_seconds)
-        cost = f"of a budget of {settings.budget_seconds:,g}{short}"
+    qubits = " ".join(map(str, campaign.chain))
     gates = f"{plan['preparation_two_qubit_gates']} to prepare, {plan['network_two_qubit_gates']} in the network"
-    return _table(
+    return table_text(
         [
-            ["backend", settings.backend + " (simulated)" * settings.simulated],
-            ["qubits", " ".join(map(str, campaign.chain)) + f" (output {campaign.output})"],
+            ["backend", f"{settings.backend} (simulated)" if settings.simulated else settings.backend],
+            ["scar", campaign.scar_name],
+            ["qubits", f"{qubits} (output {campaign.output})"],
             ["two-qubit gates", gates],
             ["P1 without noise", ", ".join(f"{state} {q:.4f}" for state, q in plan["noiseless"].items())],
+            ["with noise", _noise_text(campaign)],
             *([key, f"{plan[key]:,}"] for key in ("groups", "circuits", "jobs", "shots")),
-            ["QPU seconds", f"about {plan['qpu_seconds']:,} {cost}"],
+            ["QPU seconds", _cost_text(plan["qpu_seconds"], settings)],
         ]
     )
 
 
-def status_record(progress: Progress) -> dict[str, Any]:
-    return _status(progress, _results(progress))
+def is_drowned(campaign: Campaign) -> bool:
+    """Whether the scar's lead would be too small to believe, or to resolve with the campaign's shots."""
+    if campaign.expected_gap is None:
+        return False
+    shot_noise = math.sqrt(0.5 / (campaign.settings.groups * campaign.settings.shots))  # of a difference, at most
+    return campaign.expected_gap < max(_SMALLEST_GAP, _STANDARD_ERRORS * shot_noise)
 
 
-def _results(progress: Progress) -> Results:
-    return read_results(progress.folder, progress.campaign, progress.settings)
+def _noise_text(campaign: Campaign) -> str:
+    if campaign.expected_gap is None:
+        return "not estimated"
+    text = f"the scar's P1 should lead every control's by about {campaign.expected_gap:.2f} or more"
+    if is_drowned(campaign):
+        return f"{text}: NOISE MAY DROWN IT. Use fewer sites, a simpler scar, a better device or more shots"
+    return text
 
 
-def _status(progress: Progress, results: Results) -> dict[str, Any]:
-    parcels, collected = progress.campaign.parcels, progress.parcels("collected")
+def _cost_text(seconds: int, settings: HardwareTable) -> str:
+    if settings.simulated:
+        return f"about {seconds:,} on a real device; this simulation spends none"
+    if settings.budget_seconds is None:
+        return f"about {seconds:,} (set [hardware] budget_seconds before submitting)"
+    text = f"about {seconds:,} of a budget of {settings.budget_seconds:,g}"
+    return f"{text}, which will stop the campaign early" if seconds > settings.budget_seconds else text
+
+
+def status_record(status: CampaignStatus) -> dict[str, Any]:
+    return _queue_record(status) | vars(_results(status))
+
+
+def _results(status: CampaignStatus) -> CampaignResults:
+    return read_results(status.folder, status.campaign, status.settings)
+
+
+def _queue_record(status: CampaignStatus) -> dict[str, Any]:
+    jobs = status.campaign.jobs
+    collected = status.jobs("collected")
+    shots = status.settings.shots
     return {
-        "campaign": progress.campaign.id,
-        "complete": len(collected) == len(parcels),
-        "cancelled": progress.folder.cancelled,
-        "jobs": dict(Counter(map(progress.stage, parcels))),
-        "shots_planned": sum(len(parcel.points) for parcel in parcels) * results.shots,
-        "shots_collected": sum(len(parcel.points) for parcel in collected) * results.shots,
-        "submissions": len(progress.ledger.submissions),
-        "duplicates": progress.duplicates,
-        "charged_seconds": progress.charged_seconds,
-        "reserved_seconds": progress.reserved_seconds,
-        "budget_seconds": progress.settings.budget_seconds,
-        **vars(results),
+        "campaign": status.campaign.id,
+        "complete": len(collected) == len(jobs),
+        "cancelled": status.folder.cancelled,
+        "jobs": dict(Counter(map(status.state, jobs))),
+        "shots_planned": sum(len(planned.circuits) for planned in jobs) * shots,
+        "shots_collected": sum(len(planned.circuits) for planned in collected) * shots,
+        "submissions": len(status.ledger.submissions),
+        "duplicates": status.duplicates,
+        "charged_seconds": status.charged_seconds,
+        "reserved_seconds": status.reserved_seconds,
+        "budget_seconds": status.settings.budget_seconds,
     }
 
 
-def status_text(progress: Progress) -> str:
-    status = _status(progress, results := _results(progress))
-    jobs = ", ".join(f"{count} {stage}" for stage, count in status["jobs"].items())
+def status_text(status: CampaignStatus) -> str:
+    queue = _queue_record(status)
+    results = _results(status)
+    jobs = ", ".join(f"{count} {state}" for state, count in queue["jobs"].items())
     rows = [
         ["backend", results.label],
-        ["jobs", jobs + "; the campaign is cancelled" * status["cancelled"]],
-        ["shots", f"{status['shots_collected']:,} of {status['shots_planned']:,}"],
+        ["jobs", f"{jobs}; the campaign is cancelled" if queue["cancelled"] else jobs],
+        ["shots", f"{queue['shots_collected']:,} of {queue['shots_planned']:,}"],
     ]
     if not results.simulated:
-        budget = f", of a budget of {status['budget_seconds']:,g}" if status["budget_seconds"] else ""
+        budget = f", of a budget of {queue['budget_seconds']:,g}" if queue["budget_seconds"] else ""
         rows += [
-            ["submissions", f"{status['submissions']}, with {status['duplicates']} duplicate jobs"],
-            ["QPU seconds", f"{progress.charged_seconds:,g} charged, {progress.reserved_seconds:,g} held{budget}"],
+            ["submissions", f"{queue['submissions']}, with {queue['duplicates']} duplicate jobs"],
+            ["QPU seconds", f"{status.charged_seconds:,g} charged, {status.reserved_seconds:,g} held{budget}"],
         ]
-    return "\n\n".join([_table(rows), *(_outcome_text(results, outcome) for outcome in results.outcomes)])
+    return "\n\n".join([table_text(rows), *(_analysis_text(results, analysis) for analysis in results.outcomes)])
+
+
+def _analysis_text(results: CampaignResults, analysis: Analysis) -> str:
+    rows = [["measured", *map(str, analysis.p1.values())]]
+    for name, (title, sources) in _FITS.items():
+        if sum(len(analysis.sweeps[series]) for series in sources) > 1:
+            rows.append([title, *map(_fit_text, analysis.fits[name].values())])
+    aims = {"perfect input (simulator)": analysis.perfect_input, "without noise": results.trained_noiseless}
+    rows += [[name, *(f"{p1:.4f}" for p1 in values.values())] for name, values in aims.items() if values]
+    text = table_text(rows, header=[f"P1, {analysis.label}, {len(analysis.groups)} groups", *analysis.p1])
+    flagged = any(fit and fit.unphysical for fits in analysis.fits.values() for fit in fits.values())
+    return f"{text}\n! outside [0, 1]" if flagged else text
+
+
+def _fit_text(fit: Fit | None) -> str:
+    if fit is None:
+        return "no fit"
+    return f"{fit.zero_noise} !" if fit.unphysical else str(fit.zero_noise)
 
 
 def as_json(record: dict[str, Any]) -> str:
     return to_json(record, indent=1, inf_nan_mode="null").decode()
 
 
-def save_results(progress: Progress) -> None:
+def save_results(status: CampaignStatus) -> None:
+    """mpiscar never reads these files, so they carry no checksum."""
     from matplotlib import rc_context
 
     from mpiscar.hardware.figures import figures
     from mpiscar.report.style import RC
 
-    folder, results = progress.folder, _results(progress)
-    write_atomically(folder.path / "results.json", as_json({"format_version": 1, **vars(results)}))
+    results = _results(status)
+    write_atomically(status.folder.results_file, as_json({"format_version": _RESULTS_VERSION, **vars(results)}))
     with rc_context(RC):
         for stem, figure in figures(results).items():
-            figure.savefig(image := io.BytesIO(), format="png")
-            write_atomically(folder.path / f"{stem}.png", image.getvalue())
-
-
-def _outcome_text(results: Results, outcome: Outcome) -> str:
-    rows = [
-        [f"P1, {outcome.label}, {len(outcome.groups)} groups", *outcome.p1],
-        ["measured", *map(str, outcome.p1.values())],
-    ]
-    for name, fits in outcome.fits.items():
-        if len(outcome.sweeps.get(name, outcome.sweeps["fold"] + outcome.sweeps["pauli"])) > 1:
-            rows.append([FIT_NAMES[name], *map(_fit_text, fits.values())])
-    aims = {"perfect input (simulator)": outcome.perfect_input}
-    aims["without noise"] = results.noiseless[max(results.noiseless)]
-    rows += [[name, *(f"{p1:.4f}" for p1 in values.values())] for name, values in aims.items() if values]
-    flagged = any(fit and fit.unphysical for fits in outcome.fits.values() for fit in fits.values())
-    return _table(rows) + "\n! outside [0, 1]" * flagged
-
-
-def _fit_text(fit: Fit | None) -> str:
-    return "no fit" if fit is None else f"{fit.zero_noise}{' !' * fit.unphysical}"
-
-
-def _table(rows: list[list[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+            image = io.BytesIO()
+            figure.savefig(image, format="png")
+            write_atomically(status.folder.path / f"{stem}.png", image.getvalue())

@@ -1,29 +1,34 @@
-"""The campaign's files: versioned JSON, replaced atomically and validated when read."""
+"""What the campaign's files share: each is one validated record, in versioned JSON."""
 
 from pathlib import Path
-from typing import Literal, Self
+from typing import Self
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from mpiscar.errors import StoreError
-from mpiscar.files import write_atomically
+from mpiscar.files import read_json, write_json
+
+FORMAT_VERSION = 2  # format 1 lacks the checksum, and the fields that have defaults
+
+_REMEDY = (
+    "Restore it from a backup. A ledger or a counts file may instead be moved away: "
+    "`mpiscar hardware collect` then fetches it again."
+)
 
 
-class Stored(BaseModel):
-    format_version: Literal[1] = 1
+class Record(BaseModel):
+    model_config = ConfigDict(populate_by_name=True)
 
     def save(self, path: Path, *, indent: int | None = None) -> None:
-        write_atomically(path, self.model_dump_json(indent=indent) + "\n")
+        write_json(path, self.model_dump(mode="json", by_alias=True), version=FORMAT_VERSION, indent=indent)
 
     @classmethod
     def load(cls, path: Path) -> Self:
         try:
-            return cls.model_validate_json(path.read_bytes())
+            return cls.model_validate(read_json(path, newest=FORMAT_VERSION))
+        except StoreError as error:
+            raise StoreError(f"{error} {_REMEDY}") from None
         except ValidationError as error:
             problem = error.errors()[0]
-            place = ".".join(map(str, problem["loc"])) or "its text"
-            raise StoreError(
-                f"{path} is damaged, or from another version of mpiscar ({place}: {problem['msg']}). "
-                "Restore it from a backup. A ledger or a counts file may instead be moved away: "
-                "`mpiscar hardware collect` then fetches it again."
-            ) from None
+            place = ".".join(map(str, problem["loc"]))
+            raise StoreError(f"{path} is damaged ({place}: {problem['msg']}). {_REMEDY}") from None

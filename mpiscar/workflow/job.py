@@ -10,7 +10,7 @@ from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator, mod
 from mpiscar.analysis.settings import AnalysisTable
 from mpiscar.basis.symmetry import find_symmetries
 from mpiscar.errors import InputError
-from mpiscar.hardware.settings import Hardware
+from mpiscar.hardware.settings import HardwareTable
 from mpiscar.models import ModelTable
 from mpiscar.models.table import table_for
 from mpiscar.parallel.settings import DaskTable, SlurmTable
@@ -37,7 +37,7 @@ class Job(Table):
     analysis: AnalysisTable = Field(default_factory=AnalysisTable.model_construct)
     qcnn: QcnnTable = Field(default_factory=QcnnTable.model_construct)
     scars: ScarsTable = Field(default_factory=ScarsTable.model_construct)
-    hardware: Hardware | None = None
+    hardware: HardwareTable | None = None
     dask: DaskTable = Field(default_factory=DaskTable)
     slurm: SlurmTable = Field(default_factory=SlurmTable)
     sweep: SweepTable | None = None

@@ -1,5 +1,6 @@
-"""jobs/hardware.toml on several fakes and seeds, and the fakes' simulator against Aer's density matrix."""
+"""Campaigns on fakes: hardware.py [shipped_jobs] [scores] [other_scars] [against_aer]."""
 
+import sys
 import tempfile
 from pathlib import Path
 
@@ -9,10 +10,10 @@ from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel
 
 from mpiscar.hardware import actions as hardware
-from mpiscar.hardware.campaign import Point
-from mpiscar.hardware.density import outcome_probabilities
-from mpiscar.hardware.noise import ChainNoise
-from mpiscar.hardware.simulated import fake_backend
+from mpiscar.hardware.campaign import CircuitKey
+from mpiscar.hardware.fakes.density import outcome_probabilities
+from mpiscar.hardware.fakes.noise import ChainNoise
+from mpiscar.hardware.fakes.simulation import fake_backend
 from mpiscar.workflow.job import Job
 
 JOBS = Path(__file__).parents[2] / "jobs"
@@ -50,11 +51,25 @@ def scores():
         print_row(backend, seed, *(f"{value:.3f}" for value in values))
 
 
+def other_scars():
+    print_header("model", "n", "scar", "CZs to prepare", "scar's P1", "highest control", "gap", "gap that plan expects")
+    for name, n, scar in (("pxp", 10, 2), ("pxp", 12, 1), ("pxp", 12, 2), ("pxp", 14, 2), ("xorx", 12, 2)):
+        unfolded = {"scar": scar, "folds": [0], "circuit_folds": [0], "checkpoints": 1}
+        job = Job(model={"name": name, "n": n}, hardware=unfolded)
+        with tempfile.TemporaryDirectory() as out:
+            hardware.submit(job, Path(out))
+            results = hardware.results(job, Path(out))
+            expected = hardware.plan(job, Path(out)).expected_gap
+        highest = max(p1.value for state, p1 in results.outcomes[0].p1.items() if state != "scar")
+        values = [results.scar_p1, highest, results.scar_p1 - highest, expected]
+        print_row(name, n, scar, results.two_qubit_gates["preparation"], *(f"{value:.3f}" for value in values))
+
+
 def against_aer():
     """One circuit, scheduled by Qiskit for Aer, with the backend's whole noise model."""
     with tempfile.TemporaryDirectory() as out:
         campaign = hardware.plan(Job.load(JOBS / "hardware.toml"), Path(out))
-    backend, circuit = fake_backend("fake_fez"), campaign.circuit(Point("fold", 0))
+    backend, circuit = fake_backend("fake_fez"), campaign.circuit(CircuitKey("fold", 0))
     noise = ChainNoise(backend, campaign.chain)
     scheduled = transpile(circuit, backend, optimization_level=0, layout_method="trivial", scheduling_method="alap")
     bare = scheduled.copy_empty_like()
@@ -73,6 +88,7 @@ def against_aer():
 
 
 if __name__ == "__main__":
-    for table in (shipped_jobs, scores, against_aer):
-        table()
+    tables = {table.__name__: table for table in (shipped_jobs, scores, other_scars, against_aer)}
+    for name in sys.argv[1:] or tables:
+        tables[name]()
         print()

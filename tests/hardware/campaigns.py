@@ -19,9 +19,7 @@ SMALL = {
     "circuit_folds": [0],
     "checkpoints": 1,
     "random_controls": 1,
-    "poll_seconds": 0.02,
-    "limits.jobs_per_minute": 1000,
-    "limits.listing_lag_seconds": 0.1,
+    "pilot": False,
 }
 
 
@@ -31,10 +29,10 @@ class Bench:
     def __init__(self, folder):
         self.file, self.out = folder / "job.toml", folder / "run"
 
-    def write(self, n=6, **keys):
+    def write(self, n=6, model="xorx", **keys):
         keys = SMALL | {key.replace("__", "."): value for key, value in keys.items()}
         lines = [f"{key} = {json.dumps(value)}" for key, value in keys.items() if value is not None]
-        self.file.write_text("\n".join(["[model]", 'name = "xorx"', f"n = {n}", "[hardware]", *lines]))
+        self.file.write_text("\n".join(["[model]", f'name = "{model}"', f"n = {n}", "[hardware]", *lines]))
         return Job.load(self.file), self.out
 
     def start(self, *command):
@@ -46,16 +44,16 @@ class Bench:
     def read(self, name):
         return json.loads((self.out / "hardware" / name).read_text())
 
-    def assert_counted_once(self, server):
-        """Each parcel holds exactly one job's shots, and the ledger knows of every job and every second."""
-        parcels = [parcel[0] for parcel in self.read("campaign.json")["parcels"]]
-        assert sorted(path.stem for path in (self.out / "hardware/counts").glob("*.json")) == sorted(parcels)
-        for name in parcels:
+    def assert_counted_once(self, server, shots=SHOTS):
+        """Each planned job holds exactly one job's shots, and the ledger knows of every job and every second."""
+        names = [planned[0] for planned in self.read("campaign.json")["parcels"]]
+        assert sorted(path.stem for path in (self.out / "hardware/counts").glob("*.json")) == sorted(names)
+        for name in names:
             saved = self.read(f"counts/{name}.json")
             source = server.jobs[saved["job"]]
             assert f"-{name}-" in source.request["tags"][1]
             assert saved["counts"] == source.counts
-            assert {sum(counts.values()) for counts in saved["counts"].values()} == {SHOTS}
+            assert {sum(counts.values()) for counts in saved["counts"].values()} == {shots}
         jobs = [job for sent in self.read("ledger.json")["submissions"] for job in sent["jobs"]]
         assert sorted((job["id"], job["charged_seconds"]) for job in jobs) == sorted(
             (job.id, job.seconds) for job in server.jobs.values()

@@ -28,10 +28,23 @@ def sealed(monkeypatch, tmp_path):
 
 
 @pytest.fixture
-def server(monkeypatch, sealed):
+def clock(monkeypatch):
+    """The queue's waits take no real time."""
+    from mpiscar.hardware.queue import driver, sender, status, tracker
+    from tests.hardware.stand_in import Clock
+
+    shared = Clock()
+    for module in (driver, sender, status, tracker):
+        monkeypatch.setattr(module, "time", shared)
+    monkeypatch.setattr("urllib3.Retry.sleep", lambda *_: None)
+    return shared
+
+
+@pytest.fixture
+def server(monkeypatch, sealed, clock):
     from tests.hardware.stand_in import StandIn
 
-    stand_in = StandIn()
+    stand_in = StandIn(clock)
     for name, value in stand_in.environment().items():
         monkeypatch.setenv(name, value)
     yield stand_in
@@ -40,21 +53,23 @@ def server(monkeypatch, sealed):
 
 @pytest.fixture(scope="session")
 def backend():
-    from mpiscar.hardware.simulated import fake_backend
+    from mpiscar.hardware.fakes.simulation import fake_backend
 
     return cache(fake_backend)
 
 
 @pytest.fixture(scope="session")
 def plan(backend):
-    """A campaign on a fake, from the number of qubits and [hardware] keys."""
+    """A campaign on a fake for the xorX scar S_1, from the number of qubits and [hardware] keys."""
     from mpiscar.hardware.planning import plan_campaign
-    from mpiscar.hardware.settings import Hardware
+    from mpiscar.hardware.scar import exact_scar
+    from mpiscar.workflow.job import Job
 
     def planned(qubits, /, **keys):
-        settings = Hardware(**keys)
-        target = backend(settings.backend).target
-        return plan_campaign(settings, target, n=qubits + 2, seed=0, training={"restarts": 1})
+        job = Job(model={"name": "xorx", "n": qubits + 2}, hardware=keys)
+        target = backend(job.hardware.backend).target
+        scar = exact_scar(job.model.build(), 1)
+        return plan_campaign(job, job.hardware, scar, target, delay=250e-6, training={"restarts": 1})
 
     return planned
 

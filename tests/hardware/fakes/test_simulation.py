@@ -5,17 +5,18 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from qiskit.quantum_info import Statevector
 from typer.testing import CliRunner
 
 import mpiscar
 from mpiscar.errors import InputError
 from mpiscar.hardware import actions as hardware
-from mpiscar.hardware.amplify import two_qubit_gates
+from mpiscar.hardware.circuits.amplify import assemble, two_qubit_gates
 from mpiscar.hardware.commands import app
 from mpiscar.hardware.figures import figures
 from mpiscar.workflow.job import Job
 
-JOBS = Path(__file__).parents[2] / "jobs"
+JOBS = Path(__file__).parents[3] / "jobs"
 FAKE = {"backend": "Fake-Manila", "instance": None, "budget_seconds": None}
 
 
@@ -56,8 +57,8 @@ def test_every_sweep_axis(bench):
     assert plain.label == "raw" and plain.p1["scar"].value == results.scar_p1
     for outcome in results.outcomes:
         assert outcome.p1["scar"].value == pytest.approx(results.scar_p1, abs=0.06)
-        folded, pauli = (outcome.sweeps[sweep][0].input_fidelity.value for sweep in ("fold", "pauli"))
-        assert 0.97**12 - 0.12 < pauli / folded < 0.95  # twelve slots, and some errors do no harm
+        folded, pauli = (outcome.sweeps[series][0].input_fidelity.value for series in ("fold", "pauli"))
+        assert 0.97**10 - 0.12 < pauli / folded < 0.95  # ten slots, and some errors do no harm
     drawn = figures(results)
     assert len(drawn) == 9 and all("fake_manila (simulated)" in f.get_suptitle() for f in drawn.values())
 
@@ -92,11 +93,13 @@ def test_a_changed_protocol_is_refused_and_a_changed_analysis_is_not(bench):
     [
         ({"backend": "fake_fes"}, "Did you mean 'fake_fez'"),
         ({"n": 8}, "no line of 6 working qubits"),
-        ({"backend": "fake_cairo", "n": 7}, "cannot transpile"),
         ({"n": 16}, "takes 6 to 14 sites"),
         ({"pauli_rates": 0.1}, "multiple of pauli_realisations"),
         ({"twirling": True}, "multiple of twirls"),
         ({"folds": [-1]}, "folds"),
+        ({"model": "pxp", "n": 7}, "names none"),
+        ({"row": 3}, "Run `mpiscar diagonalize` first"),
+        ({"row": 3, "scar": 2}, "Keep one"),
         ({"token": "secret"}, "unknown key 'token'"),
     ],
 )
@@ -113,7 +116,7 @@ def test_commands_before_submit_say_so(bench):
 
 def test_the_shipped_device_job_plans_but_cannot_spend(tmp_path):
     job = Job.load(JOBS / "hardware-device.toml")
-    assert sum(parcel.seconds for parcel in hardware.plan(job, tmp_path).parcels) < 550
+    assert sum(planned.seconds for planned in hardware.plan(job, tmp_path).jobs) < 550
     with pytest.raises(InputError, match="must set instance and budget_seconds"):
         hardware.submit(job, tmp_path)
 
@@ -140,3 +143,35 @@ def test_training_follows_the_hardware_preset(tmp_path):
     job = Job(model={"name": "xorx", "n": 6}, hardware={"backend": "fake_manila"}, qcnn=qcnn)
     campaign = hardware.plan(job, tmp_path)
     assert campaign.final_step == 20 and two_qubit_gates(campaign.networks[20]) == 3 * 3
+
+
+@pytest.mark.parametrize(("model", "scar"), [("pxp", 2), pytest.param("xorx", 2, marks=pytest.mark.slow)])
+def test_other_scars_stand_out_on_a_heron(bench, model, scar):
+    run = bench.write(**FAKE | {"backend": "fake_fez"}, model=model, n=10, scar=scar, shots=4000, random_controls=2)
+    hardware.submit(*run)
+    p1 = {state: estimate.value for state, estimate in hardware.results(*run).outcomes[0].p1.items()}
+    gap = p1.pop("scar") - max(p1.values())
+    planned = json.loads(command("plan", bench.file, "--out", bench.out, "--json"))
+    assert gap >= 0.3
+    assert 0.6 * gap < planned["expected_gap"] < gap + 0.02
+    assert not planned["drowned"]
+
+
+def test_the_plan_says_when_noise_would_drown_the_scar(bench):
+    bench.write(**FAKE | {"backend": "fake_melbourne"}, n=12, scar=2, shots=4000)
+    assert "NOISE MAY DROWN IT" in command("plan", bench.file, "--out", bench.out)
+
+
+def test_a_scar_that_the_run_found_is_prepared(tmp_path):
+    tables = {"model": {"name": "pxp", "n": 6}, "dask": {"mode": "serial"}}
+    energies = mpiscar.run(tables, tmp_path, until="diagonalize").table()["energy"]
+    row = int((energies - np.sqrt(2)).abs().idxmin())
+    job = Job(**tables, hardware={"backend": "fake_manila", "row": row, "checkpoints": 1})
+    campaign = hardware.plan(job, tmp_path)
+    local = [
+        gate._replace(qubits=tuple(map(campaign.chain.index, gate.qubits))) for gate in campaign.preparations["scar"]
+    ]
+    circuit = assemble([local], chain=range(4), measured=[0], device_qubits=4).remove_final_measurements(inplace=False)
+    model = job.model.build()
+    prepared = Statevector(circuit.reverse_bits()).data[model.sector().configurations() >> 1]
+    assert abs(prepared @ model.exact_scars(model.sector())[:, 1]) == pytest.approx(1)

@@ -7,11 +7,10 @@ from qiskit.quantum_info import Statevector
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel
 
-from mpiscar.hardware.amplify import assemble
-from mpiscar.hardware.campaign import Point
-from mpiscar.hardware.density import outcome_probabilities
-from mpiscar.hardware.noise import ChainNoise
-from mpiscar.hardware.states import campaign_states
+from mpiscar.hardware.campaign import CircuitKey
+from mpiscar.hardware.circuits.amplify import assemble
+from mpiscar.hardware.fakes.density import outcome_probabilities
+from mpiscar.hardware.fakes.noise import ChainNoise
 
 
 @pytest.fixture(scope="module")
@@ -40,21 +39,21 @@ def aer_probabilities(circuit, device, model, *, start=None):
 
 
 @pytest.mark.parametrize(
-    "point",
+    "key",
     [
-        Point("fold", 0),
-        Point("fold", 2, "positive"),
-        Point("fold", 1, echo=True),
-        Point("circuit_fold", 1, "wave"),
-        Point("pauli", 0.3),
-        Point("pauli", 0.3, echo=True),
-        Point("readout", 1),
+        CircuitKey("fold", 0),
+        CircuitKey("fold", 2, "positive"),
+        CircuitKey("fold", 1, echo=True),
+        CircuitKey("circuit_fold", 1, "wave"),
+        CircuitKey("pauli", 0.3),
+        CircuitKey("pauli", 0.3, echo=True),
+        CircuitKey("readout", 1),
     ],
-    ids=lambda point: point.label,
+    ids=lambda key: key.label,
 )
-def test_probabilities_equal_aers(manila, point):
+def test_probabilities_equal_aers(manila, key):
     campaign, noise, device, model = manila
-    circuit, angles = campaign.pub(campaign.parcels[1], point)
+    circuit, angles = campaign.pub(campaign.jobs[1], key)
     bound = [circuit] if angles is None else [circuit.assign_parameters(row) for row in angles]
     expected = np.array([aer_probabilities(each, device, model) for each in bound])
     assert outcome_probabilities(circuit, noise, angles) == pytest.approx(expected, abs=1e-8)
@@ -63,9 +62,9 @@ def test_probabilities_equal_aers(manila, point):
 def test_the_perfect_input_equals_aers_from_the_exact_state(manila):
     campaign, noise, device, model = manila
     state = np.zeros(32)
-    state[1 << np.array(campaign.chain)] = campaign_states(4, random_controls=2, seed=0)["scar"]
-    pieces = [campaign.networks[campaign.final_step]]
-    network = assemble(pieces, chain=campaign.chain, measured=[campaign.output], device_qubits=5)
+    state[1 << np.array(campaign.chain)] = [0.5, -0.5, 0.5, -0.5]
+    segments = [campaign.networks[campaign.final_step]]
+    network = assemble(segments, chain=campaign.chain, measured=[campaign.output], device_qubits=5)
     expected = aer_probabilities(network, device, model, start=Statevector(state).to_operator().data)
-    ours = outcome_probabilities(campaign.circuit(Point("fold", 0)), noise, perfect_input=True)
-    assert ours[0] == pytest.approx(expected, abs=1e-8)
+    ours = outcome_probabilities(campaign.circuit(CircuitKey("fold", 0)), noise, perfect_input=True)
+    assert ours[0] == pytest.approx(expected, abs=1e-5)  # the fitted angles leave amplitudes of 1e-6

@@ -11,7 +11,7 @@ from qiskit.quantum_info import PTM
 from qiskit.transpiler import Target
 from qiskit_aer.noise.device import basic_device_gate_errors, readout_error_values
 
-from mpiscar.hardware.amplify import NATIVE
+from mpiscar.hardware.circuits.amplify import NATIVE
 
 
 @cache

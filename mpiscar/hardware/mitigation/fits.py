@@ -4,11 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mpiscar.hardware.summary import Estimate, Fit
+from mpiscar.hardware.mitigation.summary import Estimate, Fit
 
 FULLY_MIXED = 0.5
 # The share of the contrast that a point must keep. An exponential follows the bend, so it may go further.
-KEPT_CONTRAST, KEPT_BY_EXPONENTIAL = 0.5, 0.25
+KEPT_CONTRAST = 0.5
+KEPT_BY_EXPONENTIAL = 0.25
 
 
 def jackknife(statistic: Callable[..., float], *samples: np.ndarray) -> Estimate:
@@ -17,12 +18,15 @@ def jackknife(statistic: Callable[..., float], *samples: np.ndarray) -> Estimate
     value = float(statistic(*(sample.mean(axis=0) for sample in samples)))
     if groups < 2:
         return Estimate(value=value, error=np.nan)
-    without = [statistic(*(np.delete(s, group, axis=0).mean(axis=0) for s in samples)) for group in range(groups)]
+    without = []
+    for group in range(groups):
+        means = [np.delete(sample, group, axis=0).mean(axis=0) for sample in samples]
+        without.append(statistic(*means))
     return Estimate(value=value, error=float(np.std(without) * np.sqrt(groups - 1)))
 
 
 def unsaturated(p1: np.ndarray, plain: float, *, kept: float = KEPT_CONTRAST) -> np.ndarray:
-    """Which points of a sweep, in order of rising noise, come before saturation.
+    """Which points of a series, in order of rising noise, come before saturation.
 
     Noise takes P1 from `plain`, its value without amplification, towards 1/2. The first point that has
     less than the share `kept` of that way still to go is saturated, and so is every later one.

@@ -9,7 +9,7 @@ from qiskit import QuantumCircuit, transpile
 from qiskit.transpiler import Target, TranspilerError
 
 from mpiscar.errors import InputError
-from mpiscar.hardware.amplify import NATIVE, Op, Piece
+from mpiscar.hardware.circuits.amplify import NATIVE, Gates, NativeGate
 
 BEAM_WIDTH = 4000
 BROKEN = 0.25  # calibrations give a gate that is out of service an error near 1
@@ -17,6 +17,7 @@ BROKEN = 0.25  # calibrations give a gate that is out of service an error near 1
 GATES_PER_BOND = 4
 PULSES_PER_QUBIT = 12
 DEPHASING_SECONDS = 0.5e-6
+BUSY_SHARE = 0.5  # of a circuit's time; before it a qubit is in |0>, and after it the network has retired it
 SPECTATOR_READOUT = 0.1  # only the echo reads the qubits besides the output
 
 
@@ -27,12 +28,16 @@ def _error(target: Target, name: str, qubits: tuple[int, ...]) -> float:
     return error if error < BROKEN else math.inf
 
 
-def _qubit_cost(target: Target, qubit: int) -> float:
+def _dephasing_rate(target: Target, qubit: int) -> float:
     t2 = target.qubit_properties[qubit].t2 if target.qubit_properties else None
+    return 1 / t2 if t2 else 0.0
+
+
+def _qubit_cost(target: Target, qubit: int) -> float:
     return (
         PULSES_PER_QUBIT * _error(target, "sx", (qubit,))
         + SPECTATOR_READOUT * _error(target, "measure", (qubit,))
-        + (DEPHASING_SECONDS / t2 if t2 else 0.0)
+        + DEPHASING_SECONDS * _dephasing_rate(target, qubit)
     )
 
 
@@ -41,7 +46,8 @@ def _bond_errors(target: Target) -> dict[int, dict[int, float]]:
     bonds: dict[int, dict[int, float]] = {qubit: {} for qubit in range(target.num_qubits)}
     for name in sorted(NATIVE.intersection(target.operation_names)):
         for pair in target[name]:
-            if len(pair) == 2 and math.isfinite(error := _error(target, name, pair)):
+            error = _error(target, name, pair)
+            if len(pair) == 2 and math.isfinite(error):
                 for first, second in (pair, pair[::-1]):
                     bonds[first][second] = min(error, bonds[first].get(second, math.inf))
     return bonds
@@ -83,7 +89,7 @@ def check_chain(target: Target, chain: Sequence[int], length: int) -> None:
             )
 
 
-def to_native(circuit: QuantumCircuit, target: Target, chain: Sequence[int], *, merge: bool) -> Piece:
+def to_native(circuit: QuantumCircuit, target: Target, chain: Sequence[int], *, merge: bool) -> Gates:
     """Transpile onto the chain, exactly and without swaps. `merge` resynthesises each run on a pair."""
     try:
         native = transpile(
@@ -100,10 +106,11 @@ def to_native(circuit: QuantumCircuit, target: Target, chain: Sequence[int], *, 
             f"Qiskit cannot transpile onto qubits {list(chain)} ({error.message}). "
             "Set [hardware] qubits to another line, or choose another backend."
         ) from None
-    if foreign := set(native.count_ops()) - NATIVE:
+    foreign = set(native.count_ops()) - NATIVE
+    if foreign:
         raise InputError(f"cannot fold this backend's {min(foreign)} gate; choose one with rz, sx, x and cz")
     return tuple(
-        Op(step.name, tuple(native.find_bit(qubit).index for qubit in step.qubits), *map(float, step.params))
+        NativeGate(step.name, tuple(native.find_bit(qubit).index for qubit in step.qubits), *map(float, step.params))
         for step in native.data
     )
 
@@ -117,3 +124,16 @@ def check_instructions(circuit: QuantumCircuit, target: Target) -> None:
                 f"the backend now has no working {name} on qubits {list(qubits)}; wait for its next "
                 "calibration, or start a campaign on other qubits with a new --out"
             )
+
+
+def chance_of_no_error(circuit: QuantumCircuit, target: Target, chain: Sequence[int]) -> float:
+    """From the calibration: no gate or readout fails, and no qubit loses its phase while the circuit runs."""
+    chance = 1.0
+    for step in circuit.data:
+        if step.name != "barrier":
+            qubits = tuple(circuit.find_bit(qubit).index for qubit in step.qubits)
+            chance *= 1 - min(1.0, _error(target, step.name, qubits))
+    gates = circuit.remove_final_measurements(inplace=False)
+    busy_seconds = BUSY_SHARE * gates.estimate_duration(target)
+    phase_flips = sum(busy_seconds * _dephasing_rate(target, qubit) / 2 for qubit in chain)
+    return chance * math.exp(-phase_flips)

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from mpiscar.hardware.fits import exponential_fit, jackknife, linear_fit, power_fit, unsaturated
-from mpiscar.hardware.results import all_zeros_probability, readout_inverse
+from mpiscar.hardware.mitigation.fits import exponential_fit, jackknife, linear_fit, power_fit, unsaturated
+from mpiscar.hardware.mitigation.readout import all_zeros_probability, readout_inverse
 
 FOLDS = np.arange(3)
 SCALE = 1 + 2 * FOLDS

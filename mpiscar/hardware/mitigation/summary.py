@@ -10,7 +10,7 @@ class Estimate:
     error: float  # over groups
 
     def __str__(self) -> str:
-        return f"{self.value:.4f}" + ("" if math.isnan(self.error) else f" ± {self.error:.4f}")
+        return f"{self.value:.4f}" if math.isnan(self.error) else f"{self.value:.4f} ± {self.error:.4f}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,8 +22,8 @@ class Fit:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Row:
-    """One level of a sweep. `fitted` is false where the scar is saturated, or r is past the cut-off."""
+class Level:
+    """One level of a series. `fitted` is false where the scar is saturated, or r is past the cut-off."""
 
     level: float
     p1: dict[str, Estimate]
@@ -32,7 +32,7 @@ class Row:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Outcome:
+class Analysis:
     """The results with one choice of twirling, decoupling and readout correction, from complete groups."""
 
     twirling: bool
@@ -40,7 +40,7 @@ class Outcome:
     readout_correction: bool
     groups: list[int]  # counted from 1
     by_group: dict[str, list[float]]  # each state's P1 without amplification, for drift
-    sweeps: dict[str, list[Row]]  # fold, circuit_fold, pauli, checkpoint
+    sweeps: dict[str, list[Level]]  # fold, circuit_fold, pauli, checkpoint
     fits: dict[str, dict[str, Fit | None]]  # fold, fidelity, circuit_fold; then by state
     perfect_input: dict[str, float]  # the simulator's own value, where there is one
 
@@ -59,7 +59,7 @@ class Outcome:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Results:
+class CampaignResults:
     """`scar_p1` and `control_p1` are the raw means without folding, the latter over all the controls."""
 
     backend: str
@@ -71,7 +71,11 @@ class Results:
     noiseless: dict[int, dict[str, float]]  # by training step and state
     scar_p1: float | None
     control_p1: float | None
-    outcomes: list[Outcome]
+    outcomes: list[Analysis]
+
+    @property
+    def trained_noiseless(self) -> dict[str, float]:
+        return self.noiseless[max(self.noiseless)]
 
     @property
     def label(self) -> str:

@@ -1,0 +1,1 @@
+"""The circuits of a campaign: preparing states, amplifying noise, and fitting both to a device."""

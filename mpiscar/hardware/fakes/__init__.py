@@ -1,0 +1,1 @@
+"""Campaigns on the fake backends that Qiskit ships: their noise, and its exact simulation."""

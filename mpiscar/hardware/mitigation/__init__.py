@@ -1,0 +1,1 @@
+"""From counts to results: readout correction, and extrapolation to zero noise."""
