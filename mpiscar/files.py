@@ -5,9 +5,11 @@ import fcntl
 import hashlib
 import json
 import os
+import struct
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +17,38 @@ from mpiscar.errors import InputError, StoreError
 
 FIRST_SEALED_VERSION = 2  # files of format 1 have no checksum
 
+# Record locks of an open file: see "Open file description locks" in fcntl(2). They hold between the nodes of NFS,
+# Lustre and GPFS, where flock may not, and unlike the older record locks they also hold within one process.
+_TEST_LOCK, _TAKE_LOCK, _WAIT_FOR_LOCK = 36, 37, 38  # F_OFD_GETLK and the rest, which some builds of Python lack
+_LOCK_REQUEST = struct.Struct("h30x")  # struct flock: the kind of lock, and zeros for the whole file
+_CRAY_DVS_NOT_SUPPORTED = 524
+_NOT_SUPPORTED = (errno.ENOSYS, errno.EOPNOTSUPP, errno.EINVAL, _CRAY_DVS_NOT_SUPPORTED)
+_LOCAL_LOCK_OPTIONS = ("localflock", "nolock", "local_lock=all", "local_lock=posix")  # of Lustre, and of NFS
+MOUNTS = Path("/proc/self/mounts")
+
+
+def visible(path: Path) -> bool:
+    """Whether a path exists, also if another node has only just made it.
+
+    NFS remembers a failed lookup for 30 s or more (nfs(5)), but forgets it when the folder is opened.
+    """
+    if path.exists():
+        return True
+    if path == path.parent or not visible(path.parent):
+        return False
+    with suppress(OSError):
+        os.scandir(path.parent).close()
+    return path.exists()
+
 
 def sync(path: Path) -> None:
     """Force one file, or one folder's list of names, to disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
+    except OSError as error:
+        if not (path.is_dir() and error.errno in _NOT_SUPPORTED):  # some file systems cannot sync a folder
+            raise
     finally:
         os.close(descriptor)
 
@@ -94,30 +122,63 @@ def read_json(path: Path, *, newest: int) -> dict[str, Any]:
 
 
 def exclusive_lock(path: Path, *, wait: bool = False) -> AbstractContextManager[None]:
-    """Hold a lock on `path`. The kernel drops it when the holder dies, so it is never stale."""
-    return _lock(path, fcntl.LOCK_EX, wait)
+    """Hold a lock on `path`, whose time of change then says since when. The kernel drops it when the holder dies."""
+    return _lock(path, fcntl.F_WRLCK, wait)
 
 
-def shared_lock(path: Path) -> AbstractContextManager[None]:
+def shared_lock(path: Path, *, wait: bool = False) -> AbstractContextManager[None]:
     """A lock that others may share, and that keeps out whoever wants it alone."""
-    return _lock(path, fcntl.LOCK_SH, wait=False)
+    return _lock(path, fcntl.F_RDLCK, wait)
+
+
+def is_locked(path: Path) -> bool:
+    """Asks without taking the lock, which could turn away a job that is just starting."""
+    with suppress(OSError), path.open("rb") as file:
+        answer = fcntl.fcntl(file, _TEST_LOCK, _LOCK_REQUEST.pack(fcntl.F_WRLCK))
+        return _LOCK_REQUEST.unpack(answer)[0] != fcntl.F_UNLCK
+    return False
 
 
 @contextmanager
 def _lock(path: Path, kind: int, wait: bool) -> Iterator[None]:
-    with path.open("a+") as file:
+    if option := _local_lock_option(path.parent):
+        raise _no_locks(path, f"keeps each node's locks apart (its mount option is '{option}')")
+    with path.open("a+b") as file:
         try:
-            fcntl.flock(file, kind | (0 if wait else fcntl.LOCK_NB))
-        except BlockingIOError:
+            fcntl.fcntl(file, _WAIT_FOR_LOCK if wait else _TAKE_LOCK, _LOCK_REQUEST.pack(kind))
+        except OSError as error:
+            if error.errno in (errno.ENOLCK, *_NOT_SUPPORTED):
+                raise _no_locks(path, "has no locks") from None
+            if error.errno not in (errno.EAGAIN, errno.EACCES):
+                raise
             raise InputError(
                 f"Another mpiscar process is writing to {path.parent}. "
                 "Wait for it to end, or choose another folder with --out."
             ) from None
-        except OSError as error:
-            if error.errno not in (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP):
-                raise
-            raise InputError(
-                f"The file system of {path.parent} has no locks, so two writers could damage the run. "
-                "Choose another folder with --out (Lustre needs the mount option 'flock')."
-            ) from None
+        with suppress(PermissionError):
+            os.utime(path)
         yield
+
+
+def _no_locks(path: Path, cause: str) -> InputError:
+    return InputError(
+        f"The file system of {path.parent} {cause}, so two writers could damage the run. "
+        "Choose another folder with --out (Lustre needs the mount option 'flock')."
+    )
+
+
+def _local_lock_option(folder: Path) -> str | None:
+    """The option, if any, by which the folder's mount grants locks without asking the server."""
+    folder = folder.resolve()
+    mounts = [(len(point.parts), number) for number, (point, _) in enumerate(_mounts()) if folder.is_relative_to(point)]
+    options = _mounts()[max(mounts)[1]][1] if mounts else ()
+    return next((option for option in options if option in _LOCAL_LOCK_OPTIONS), None)
+
+
+@cache
+def _mounts() -> list[tuple[Path, list[str]]]:
+    try:
+        lines = [line.split() for line in MOUNTS.read_text(errors="replace").splitlines()]
+    except OSError:
+        return []
+    return [(Path(words[1].replace(r"\040", " ")), words[3].split(",")) for words in lines]

@@ -52,7 +52,7 @@ def plan(
 
     machine = machine_for(job, folder, world())
     machine = replace(machine, ranks=ranks, ranks_per_node=ranks) if ranks else machine
-    check_early(job, folder, EVERYTHING, world(), machine=machine)
+    check_early(job.points() or [job], folder, EVERYTHING, world(), machine=machine)
     if points := job.points():
         job = max(points, key=lambda point: sum(sector.dimension for sector in point.model.build().sectors))
         print(f"The sweep has {len(points):,} points. This is the largest.\n")
@@ -68,12 +68,13 @@ def _add_stage(name: str, help: str) -> None:
         job_file: JobFile,
         out: Out = None,
         point: Annotated[int | None, typer.Option(min=0, help="Only this point of the job's sweep, from 0.")] = None,
+        every: Annotated[int | None, typer.Option(min=1, help="With --point I: also I + N, I + 2N, ...")] = None,
     ) -> None:
         job, folder = load(job_file, out)
         from mpiscar.parallel.mpi.world import world
         from mpiscar.workflow.pipeline import run_job
 
-        run_job(job, folder, name, world(), point=point)
+        run_job(job, folder, name, world(), point=point, every=every)
 
 
 _add_stage(EVERYTHING, "Run every stage that is not done yet. The same command resumes.")
@@ -103,8 +104,9 @@ def table(
 def verify(run: RunFolder) -> None:
     """Check a run's checksums, counts and residuals, read back from disk."""
     from mpiscar.parallel.mpi.world import world
-    from mpiscar.store.manifest import Manifest, is_sweep
+    from mpiscar.store.manifest import Manifest
+    from mpiscar.store.paths import RunPaths
     from mpiscar.workflow.verify import verify
 
-    for folder in [point.folder for point in Manifest.read(run).points] if is_sweep(run) else [run]:
+    for folder in [point.folder for point in Manifest.read(run).points] if RunPaths(run).is_sweep else [run]:
         print(verify(folder, world()))

@@ -1,8 +1,8 @@
 """A finished, or partly finished, run as the Python API shows it."""
 
-import operator
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,8 +13,8 @@ from mpiscar.store.store import Store
 if TYPE_CHECKING:
     import pandas as pd
 
-    from mpiscar.basis.block import Block
     from mpiscar.qcnn.network import Network
+    from mpiscar.results.states import StoreAddress
 
 
 class Run(RunAnalysis):
@@ -23,7 +23,6 @@ class Run(RunAnalysis):
     def __init__(self, folder: str | Path) -> None:
         self.store = Store(folder)
         self.folder = self.store.folder
-        self._blocks: dict[tuple[int, str], Block] = {}
 
     def __repr__(self) -> str:
         model = self.store.job["model"]
@@ -43,16 +42,39 @@ class Run(RunAnalysis):
             raise InputError(f"{self.folder} has no network. Run `mpiscar train` on a model with known scars.")
         return Network.load(self.folder / self.store.published["train"]["networks"][0])
 
-    def state(self, row: "int | pd.Series") -> tuple[np.ndarray, np.ndarray]:
-        """(configurations, amplitudes) of a row of the table, over its whole sector, in the site basis."""
-        rows, number = self.stored.rows, operator.index(getattr(row, "name", row))
-        if not -len(rows) <= number < len(rows):
-            raise InputError(f"There is no row {number}: the table has {len(rows)}, numbered from 0.")
-        batch = self.stored.locate(rows[number])
-        key = batch.slice
-        if (key.sector, key.block) not in self._blocks:
-            if len(self._blocks) > 3:  # each holds a map as long as its sector
-                self._blocks.clear()
-            self._blocks[key.sector, key.block] = self.store.block(key, self.model.build().sector(key.sector))
-        block = self._blocks[key.sector, key.block]
-        return block.sector.configurations().copy(), block.to_sites(self.store.amplitudes(batch)[:, 0])
+    def state(self, row: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Eigenstates in the site basis, over their whole sector.
+
+        Args:
+            row: A row of the table or its number. Or several of one sector: numbers, a mask, or a part of the table.
+
+        Returns:
+            The sector's configurations, ascending, and the amplitudes on them: a vector for one row, and a column
+            for each of several.
+        """
+        from mpiscar.results.states import read_states
+
+        is_table_row = hasattr(row, "name") and "energy" in getattr(row, "index", ())
+        number = row.name if is_table_row else row
+        single = np.ndim(number) == 0
+        states = self.stored.rows[[self._row_number(number)]] if single else self._states(row)
+        sectors = {self.stored.keys[number].sector for number in self.stored.slice_numbers[states]}
+        if len(sectors) != 1:
+            raise InputError(f"Give one or more rows of a single sector. These are of the sectors {sorted(sectors)}.")
+        parts = list(read_states(self.stored, states, self._address))
+        amplitudes = np.hstack([part.in_sites() for _, part in parts])
+        amplitudes = amplitudes[:, np.argsort(np.concatenate([positions for positions, _ in parts]))]
+        configurations = parts[0][1].block.sector.configurations().copy()
+        return configurations, amplitudes[:, 0] if single else amplitudes
+
+    def _row_number(self, row: Any) -> int:
+        count = len(self.stored.rows)
+        if isinstance(row, bool) or not isinstance(row, int | np.integer) or not -count <= row < count:
+            raise InputError(f"There is no row {row!r}: the table has {count}, numbered from 0.")
+        return int(row)
+
+    @cached_property
+    def _address(self) -> "StoreAddress":
+        from mpiscar.results.states import StoreAddress
+
+        return StoreAddress.of(self.store)

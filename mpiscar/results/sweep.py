@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mpiscar.errors import MpiscarError
+from mpiscar.files import visible
 from mpiscar.results.run import Run
 from mpiscar.store.manifest import Manifest
-from mpiscar.store.store import STORE_NAME
+from mpiscar.store.paths import RunPaths
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,7 +31,7 @@ class Sweep:
         return len(self.points)
 
     def __getitem__(self, point: int) -> Run:
-        if not (self.points[point].folder / STORE_NAME).exists():
+        if not visible(RunPaths(self.points[point].folder).store):
             raise MpiscarError(f"Point {point} of {self.folder} has not run yet. Running the job again resumes it.")
         return Run(self.points[point].folder)
 

@@ -8,10 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from mpiscar.errors import StoreError
-from mpiscar.files import write_atomically
-from mpiscar.store.records import FORMAT_VERSION, require_known_format
-
-MANIFEST_NAME = "sweep.json"
+from mpiscar.files import read_json, write_json
+from mpiscar.store.paths import RunPaths
+from mpiscar.store.records import FORMAT_VERSION
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,7 @@ class Point:
         digest = hashlib.sha256(json.dumps([plain, values.get("seed")], sort_keys=True).encode()).hexdigest()[:8]
         words = (f"{key.rpartition('.')[2]}={plain[key]}".removesuffix(".0") for key in sorted(plain))
         label = re.sub(r"[^\w.=,+-]", "", ",".join(words), flags=re.ASCII)[:80]
-        return cls(values, sweep_folder / "points" / f"{label}-{digest}")
+        return cls(values, RunPaths(sweep_folder).points / f"{label}-{digest}")
 
 
 @dataclass(frozen=True)
@@ -38,22 +37,17 @@ class Manifest:
 
     @classmethod
     def read(cls, folder: Path) -> "Manifest":
+        paths = RunPaths(folder)
         try:
-            record = json.loads((folder / MANIFEST_NAME).read_bytes())
-            require_known_format(record["format_version"], folder)
-            return cls(record["identity"], [Point(p["values"], folder / p["folder"]) for p in record["points"]])
-        except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError):
-            raise StoreError(f"{folder / MANIFEST_NAME} is damaged. Delete it and run the job again.") from None
+            record = read_json(paths.manifest, newest=FORMAT_VERSION)
+            points = [Point(point["values"], paths.points / Path(point["folder"]).name) for point in record["points"]]
+            return cls(record["identity"], points)
+        except (StoreError, KeyError, TypeError):
+            raise StoreError(f"{paths.manifest} is damaged. Run the job again to mend it.") from None
 
     def record(self) -> dict[str, Any]:
         points = [{"values": point.values, "folder": f"points/{point.folder.name}"} for point in self.points]
         return json.loads(json.dumps({"identity": self.identity, "points": points}))
 
     def write(self, folder: Path) -> None:
-        write_atomically(
-            folder / MANIFEST_NAME, json.dumps({"format_version": FORMAT_VERSION, **self.record()}, indent=1)
-        )
-
-
-def is_sweep(folder: str | Path) -> bool:
-    return (Path(folder) / MANIFEST_NAME).is_file()
+        write_json(RunPaths(folder).manifest, self.record(), version=FORMAT_VERSION, indent=1)

@@ -11,7 +11,7 @@ class RunPaths:
         self.store = folder / "states.zarr"
 
         self.lock = folder / ".lock"
-        self.active = folder / ".active"
+        self.joining = folder / ".joining"  # the lock by which the tasks of a job array take turns to start
         self.staging = folder / ".staging"  # emptied at each start
         self.unfinished = folder / ".unfinished"  # kept between starts: checkpoints, and batches of results
 

@@ -1,30 +1,19 @@
 """The names of a store's parts, and what it records about each sector."""
 
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any
 
 from mpiscar.basis.symmetry import Symmetry
-from mpiscar.errors import InputError
 from mpiscar.spectrum.levels import SpectralBounds
 
-FORMAT_VERSION = 1
-
-
-def require_known_format(version: object, folder: Path) -> None:
-    if version != FORMAT_VERSION:
-        raise InputError(
-            f"{folder} has store format version {version}, and this mpiscar reads up to {FORMAT_VERSION}. "
-            "Upgrade mpiscar."
-        )
-
+FORMAT_VERSION = 2
 
 CONVENTIONS = {
-    "bits": "site 1 is the top bit of a configuration",
-    "spin": "Z|1> = +|1>, Z|0> = -|0>",
+    "configuration": "an integer in base `levels`, with site 1 as the most significant digit",
+    "spin": "Z|1> = +|1> and Z|0> = -|0> for spin 1/2; otherwise level j has Z = j - S",
     "entropy": "von Neumann, in nats, of sites 1..floor(n/2)",
     "participation_ratio": "sum of |amplitude|^4 in the site basis",
-    "sz": "sum of Z over sites 2..n-1, with no factor 1/2",
+    "sz": "sum of Z over the sites that are not frozen",
     "slices": "a slice holds the levels with low <= E < high",
 }
 
@@ -34,6 +23,11 @@ class SliceKey:
     sector: int
     block: str
     index: int
+
+    @property
+    def path(self) -> str:
+        """Of its group, from the store's root."""
+        return f"sector={self.sector}/{self.block.replace(' ', ',')}/slice={self.index}"
 
 
 @dataclass(frozen=True, order=True)
@@ -62,21 +56,17 @@ class SectorPlan:
         return next(symmetry for symmetry in self.blocks if symmetry.name == block)
 
     def record(self) -> dict[str, Any]:
-        blocks = [{"cells": s.cells, **s.labels, "dimension": dimension} for s, dimension in self.blocks.items()]
-        fields = {"sector": self.sector, "targets": self.targets, "slices": self.slices, "blocks": blocks}
+        blocks = [symmetry.record() | {"dimension": dimension} for symmetry, dimension in self.blocks.items()]
+        slices = [list(edges) for edges in self.slices]
+        fields = {"sector": self.sector, "targets": list(self.targets), "slices": slices, "blocks": blocks}
         return fields | asdict(self.bounds)
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> "SectorPlan":
-        blocks = {
-            Symmetry(**{key: value for key, value in block.items() if key != "dimension"}): block["dimension"]
-            for block in record["blocks"]
-        }
-        slices = tuple((low, high) for low, high in record["slices"])
         return cls(
-            record["sector"],
-            SpectralBounds(record["lowest"], record["highest"]),
-            tuple(record["targets"]),
-            slices,
-            blocks,
+            sector=record["sector"],
+            bounds=SpectralBounds(record["lowest"], record["highest"]),
+            targets=tuple(record["targets"]),
+            slices=tuple((low, high) for low, high in record["slices"]),
+            blocks={Symmetry.from_record(block): block["dimension"] for block in record["blocks"]},
         )

@@ -1,38 +1,76 @@
-"""Units: Zarr groups that are written aside, forced to disk, and then renamed into place whole."""
+"""Zarr groups and arrays whose metadata carries a checksum, and units that are committed whole.
 
+A unit is written aside, forced to disk, and then renamed into place.
+"""
+
+import errno
 import json
+import math
 import shutil
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from mpiscar.errors import StoreError
-from mpiscar.files import sync, write_atomically
+from mpiscar.files import digest, sync, visible, write_if_changed
+from mpiscar.store.encoding import array_from_json, array_to_json
 
 METADATA = "zarr.json"
+SUSPECT = ".suspect"
+"""A failed read leaves this in the array's folder, so that the next start reads the whole array."""
+
+FILE_BYTES = 64e6  # large enough to keep the count of files low, and small enough for any rank to hold one
+INLINE_NUMBERS = 4096  # a smaller array is kept in its group's attributes, which saves three files
 
 
 def damaged(path: Path, cause: object) -> StoreError:
     return StoreError(f"{path} is missing or damaged ({cause}). Run the job again to redo that part.")
 
 
+def read_metadata(path: Path, *, sealed: bool = True) -> dict[str, Any]:
+    """The content of a group's or an array's zarr.json. Format 1 has no checksums, and is not `sealed`."""
+    file = path / METADATA
+    if not visible(file):
+        raise damaged(file, "the file is gone")
+    try:
+        metadata = json.loads(file.read_bytes())
+        checksum = metadata["attributes"].pop("checksum", None)
+    except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
+        raise damaged(file, "it is unreadable") from None
+    if sealed and checksum != digest(metadata):
+        raise damaged(file, "it fails its checksum")
+    return metadata
+
+
+def read_attributes(path: Path, *, sealed: bool = True) -> dict[str, Any]:
+    return read_metadata(path, sealed=sealed)["attributes"]
+
+
+def _text(metadata: Mapping[str, Any]) -> str:
+    plain = json.loads(json.dumps(metadata, allow_nan=False))
+    plain["attributes"]["checksum"] = digest(plain)
+    return json.dumps(plain)
+
+
+def _group(attributes: Mapping[str, Any]) -> dict[str, Any]:
+    return {"zarr_format": 3, "node_type": "group", "attributes": attributes}
+
+
 def write_group(path: Path, attributes: Mapping[str, Any]) -> None:
     """Zarr's own attribute writes skip fsync, and these attributes are the record of what is done."""
-    write_atomically(path / METADATA, _group_metadata(attributes))
+    write_if_changed(path / METADATA, _text(_group(attributes)))
 
 
-def _group_metadata(attributes: Mapping[str, Any]) -> str:
-    return json.dumps({"zarr_format": 3, "node_type": "group", "attributes": attributes}, indent=1, allow_nan=False)
-
-
-def read_attributes(path: Path) -> dict[str, Any]:
-    try:
-        return json.loads((path / METADATA).read_bytes())["attributes"]
-    except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
-        raise damaged(path / METADATA, type(error).__name__) from None
+def seal(path: Path, attributes: Mapping[str, Any] | None = None, **changes: Any) -> None:
+    """Add the checksum to metadata that has none, with more `attributes` and with `changes` to its other keys."""
+    metadata = read_metadata(path, sealed=False) | changes
+    metadata["attributes"].update(attributes or {})
+    write_if_changed(path / METADATA, _text(metadata))
 
 
 def draft(staging: Path) -> Path:
@@ -41,22 +79,38 @@ def draft(staging: Path) -> Path:
     return path
 
 
-def commit(unit: Path, destination: Path, attributes: Mapping[str, Any]) -> None:
-    """If another writer got there first, it wrote the same thing, and this copy is dropped."""
-    (unit / METADATA).write_text(_group_metadata(attributes))
+def commit(unit: Path, destination: Path, attributes: Mapping[str, Any] | None = None) -> None:
+    """With `attributes`, the unit is a group. If another writer got there first, it wrote the same thing."""
+    if attributes is not None:
+        (unit / METADATA).write_text(_text(_group(attributes)))
     for path in (*unit.rglob("*"), unit):
         sync(path)
     try:
         unit.rename(destination)
-    except OSError:
-        if not destination.is_dir():
+    except OSError as error:
+        if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
             raise
         shutil.rmtree(unit)
     sync(destination.parent)
 
 
-def create_array(path: Path, shape: Sequence[int], dtype: Any, dimensions: Sequence[str], rows_per_chunk: int) -> Any:
-    """Checksummed and uncompressed, since amplitudes do not compress. Chunks are runs of whole rows."""
+def discard(unit: Path, staging: Path) -> None:
+    """Take a unit out in one step, so that a crash cannot leave half of it."""
+    if visible(unit):
+        aside = draft(staging)
+        unit.rename(aside / "discarded")
+        shutil.rmtree(aside, ignore_errors=True)
+
+
+def create_array(
+    path: Path,
+    shape: Sequence[int],
+    dtype: Any,
+    dimensions: Sequence[str],
+    chunks: Sequence[int],
+    shards: Sequence[int] | None = None,
+) -> Any:
+    """Checksummed and uncompressed, since amplitudes do not compress. Chunks lie in the array's own folder."""
     import zarr
     from zarr.codecs import Crc32cCodec
 
@@ -64,56 +118,113 @@ def create_array(path: Path, shape: Sequence[int], dtype: Any, dimensions: Seque
         path,
         shape=tuple(shape),
         dtype=dtype,
-        chunks=tuple(max(1, length) for length in (rows_per_chunk, *shape[1:])),
+        chunks=tuple(max(1, length) for length in chunks),
+        shards=None if shards is None else tuple(shards),
+        chunk_key_encoding={"name": "default", "configuration": {"separator": "."}},
         compressors=[Crc32cCodec()],
-        fill_value=np.nan if np.dtype(dtype).kind == "f" else 0,
+        fill_value=np.nan if np.dtype(dtype).kind in "fc" else 0,
         dimension_names=tuple(dimensions),
         config={"write_empty_chunks": True},
     )
 
 
-def write_array(path: Path, values: np.ndarray, dimensions: Sequence[str]) -> None:
-    create_array(path, values.shape, values.dtype, dimensions, len(values))[:] = values
+def write_array(
+    path: Path, values: np.ndarray, dimensions: Sequence[str], attributes: Mapping[str, Any] | None = None
+) -> None:
+    files = max(1, math.ceil(values.nbytes / FILE_BYTES))
+    chunks = (math.ceil(len(values) / files), *values.shape[1:])
+    array = create_array(path, values.shape, values.dtype, dimensions, chunks)
+    if values.size:
+        array[:] = values
+    seal(path, attributes)
 
 
-def write_rows(path: Path, start: int, rows: np.ndarray) -> None:
-    """Write whole chunks that no other process writes, and sync them, which only their own node can."""
+def write_tile(path: Path, corner: tuple[int, int], tile: np.ndarray) -> None:
+    """Write one file of a matrix, which no other process writes, and sync it, which only its own node can."""
     import zarr
 
-    array = zarr.open_array(path, mode="r+", zarr_format=3)
-    array[start : start + len(rows)] = rows
-    for chunk in _chunk_files(path, array, start, start + len(rows)):
-        sync(chunk)
+    with zarr.config.set({"array.write_empty_chunks": True}):
+        array = zarr.open_array(path, mode="r+", zarr_format=3)
+    row, column = corner
+    array[row : row + tile.shape[0], column : column + tile.shape[1]] = tile
+    height, width = array.shards or array.chunks
+    sync(path / f"c.{row // height}.{column // width}")
 
 
-def write_columns(unit: Path, columns: Mapping[str, np.ndarray], dimensions: Sequence[str]) -> dict[str, Any]:
-    """Per-state columns share one array, since each file costs a round trip to disk. Returns their attributes."""
-    write_array(unit / "values", np.column_stack(list(columns.values())).astype(float), dimensions)
-    return {"columns": {name: np.asarray(values).dtype.name for name, values in columns.items()}}
-
-
-def read_columns(unit: Path) -> dict[str, np.ndarray]:
-    types, values = read_attributes(unit).get("columns"), read_rows(unit / "values")
-    if not isinstance(types, dict) or len(types) != values.shape[1]:
-        raise damaged(unit / METADATA, "its columns do not match")
-    return {name: values[:, i].astype(dtype) for i, (name, dtype) in enumerate(types.items())}
-
-
-def read_rows(path: Path, start: int = 0, stop: int | None = None) -> np.ndarray:
-    """Zarr reads a missing chunk as the fill value, so each one's presence is checked first."""
+def read_rows(path: Path, start: int = 0, stop: int | None = None, *, sealed: bool = True) -> np.ndarray:
+    """Zarr reads a missing chunk as the fill value, so each file's presence is checked first."""
     import zarr
 
+    metadata = read_metadata(path, sealed=sealed)
+    with _reading(path):
+        for file in _chunk_files(path, metadata, start, stop):
+            if not (visible(file) and file.stat().st_size):
+                raise FileNotFoundError(file)
+        return np.asarray(zarr.open_array(path, mode="r", zarr_format=3)[start:stop])
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
     try:
-        array = zarr.open_array(path, mode="r", zarr_format=3)
-        stop = array.shape[0] if stop is None else stop
-        for chunk in _chunk_files(path, array, start, stop):
-            chunk.stat()
-        return np.asarray(array[start:stop])
-    except (FileNotFoundError, ValueError, KeyError, TypeError, IndexError) as error:
+        yield
+    except (OSError, ValueError, KeyError, TypeError, IndexError) as error:
+        if isinstance(error, OSError) and error.errno not in (None, errno.ENOENT, errno.EINVAL):
+            raise
+        with suppress(OSError):  # the run may be someone else's
+            (path / SUSPECT).touch()
         cause = "a file is gone" if isinstance(error, FileNotFoundError) else "it fails its checksum or is unreadable"
         raise damaged(path, cause) from None
 
 
-def _chunk_files(path: Path, array: Any, start: int, stop: int) -> list[Path]:
-    rows = array.chunks[0]
-    return [path.joinpath("c", str(i), *["0"] * (array.ndim - 1)) for i in range(start // rows, -(-stop // rows))]
+def check_array(path: Path, *, thorough: bool, sealed: bool = True) -> None:
+    """Raise a StoreError if the array is damaged.
+
+    Unless `thorough`, its values are read only if a read has failed, or a file has changed since it was committed.
+    """
+    metadata = read_metadata(path, sealed=sealed)
+    with _reading(path):
+        newest = max((file.stat().st_mtime_ns for file in _chunk_files(path, metadata)), default=0)
+    if thorough or newest > (path / METADATA).stat().st_mtime_ns or (path / SUSPECT).exists():
+        step = metadata["chunk_grid"]["configuration"]["chunk_shape"][0]
+        for start in range(0, metadata["shape"][0], step):
+            read_rows(path, start, start + step, sealed=sealed)
+        with suppress(OSError):
+            (path / SUSPECT).unlink()
+
+
+def _chunk_files(path: Path, metadata: Mapping[str, Any], start: int = 0, stop: int | None = None) -> list[Path]:
+    shape = metadata["shape"]
+    chunk = metadata["chunk_grid"]["configuration"]["chunk_shape"]
+    separator = metadata["chunk_key_encoding"]["configuration"]["separator"]
+    stop = shape[0] if stop is None else min(stop, shape[0])
+    numbers = [range(start // chunk[0], math.ceil(stop / chunk[0]) if start < stop else 0)]
+    numbers += [range(math.ceil(length / size)) for length, size in zip(shape[1:], chunk[1:], strict=True)]
+    return [path / separator.join(["c", *map(str, place)]) for place in product(*numbers)]
+
+
+def is_small(array: np.ndarray) -> bool:
+    return array.size <= INLINE_NUMBERS
+
+
+def write_members(group: Path, arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    """Write the large arrays into a group. Returns the group's attributes, which hold the small ones."""
+    members: dict[str, Any] = {}
+    for name, array in arrays.items():
+        array = np.asarray(array)
+        if is_small(array) or array.dtype.kind in "OU":
+            members[name] = array_to_json(array)
+        else:
+            members[name] = None
+            write_array(group / name, array, [f"{name}_{axis}" for axis in range(array.ndim)])
+    return {"arrays": members}
+
+
+def read_members(group: Path) -> dict[str, np.ndarray]:
+    members = read_attributes(group)["arrays"]
+    return {name: array_from_json(held) if held else read_rows(group / name) for name, held in members.items()}
+
+
+def check_members(group: Path, *, thorough: bool) -> None:
+    for name, held in read_attributes(group)["arrays"].items():
+        if not held:
+            check_array(group / name, thorough=thorough)

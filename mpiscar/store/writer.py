@@ -1,115 +1,267 @@
-"""Writing a store. One rank holds the run's lock and writes the root; any rank may commit units."""
+"""Writing a store. Rank 0 holds the run's lock and writes the root and the results; any rank may commit a slice."""
 
 import json
+import re
 import shutil
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import cache
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mpiscar.spectrum.solve import SolvedSlice
-from mpiscar.store import units
+from mpiscar.communicator import SERIAL, Communicator
+from mpiscar.errors import InputError
+from mpiscar.store import results, units
+from mpiscar.store.amplitudes import AmplitudeWriter
+from mpiscar.store.draft import SliceDraft, write_solver_columns
+from mpiscar.store.encoding import Columns, pack
+from mpiscar.store.paths import RunPaths
 from mpiscar.store.published import Record
 from mpiscar.store.records import CONVENTIONS, FORMAT_VERSION, Batch, SectorPlan, SliceKey
-from mpiscar.store.store import STORE_NAME, Store
+from mpiscar.store.store import SOLVER_RESULT, Store
 from mpiscar.version import __version__
 
-_STAGING = ".staging"
+if TYPE_CHECKING:
+    from mpiscar.basis.block import Block
+
 _LIBRARIES = ("numpy", "scipy", "numba", "zarr", "slepc4py")
-_CHUNK_BYTES = 4e6
-_BATCH_BYTES = 32e6
+_SOLVER_STAGE = "diagonalize"
 
 
 class StoreWriter(Store):
+    """Methods are for rank 0, unless they say otherwise."""
+
+    stage = ""
+    """The stage at work, under whose name `mpiscar status` counts the batches that are written."""
+
     @classmethod
-    def create(cls, folder: Path, identity: Mapping[str, Any]) -> "StoreWriter":
-        versions = {"mpiscar": __version__, "python": sys.version.split()[0]}
-        versions |= {name: found.version for name in _LIBRARIES for found in metadata.distributions(name=name)}
-        attributes = {"format_version": FORMAT_VERSION, **identity, "conventions": CONVENTIONS, "versions": versions}
-        progress = {"sectors": [], "diagonalized": False, "published": {}}
-        units.commit(units.draft(folder / _STAGING), folder / STORE_NAME, attributes | progress)
+    def create(cls, folder: Path, attributes: Mapping[str, Any]) -> "StoreWriter":
+        """A root that is already there is replaced, and what lies under it stays."""
+        paths = RunPaths(folder)
+        root = {"format_version": FORMAT_VERSION, "conventions": CONVENTIONS, "versions": _versions()}
+        root |= {"sectors": [], "diagonalized": False, "published": {}, **attributes}
+        if paths.is_run:
+            units.write_group(paths.store, root)
+        else:
+            units.commit(units.draft(paths.staging), paths.store, root)
         return cls(folder)
 
     def update(self, **attributes: Any) -> None:
-        if changed := {key: value for key, value in attributes.items() if self.attributes.get(key) != value}:
+        changed = {key: value for key, value in attributes.items() if self.attributes.get(key) != value}
+        if changed:
             self.attributes |= changed
             units.write_group(self.root, self.attributes)
 
+    def follow(self, comm: Communicator) -> None:
+        """Collective. Give the other ranks rank 0's view of the store."""
+        attributes = comm.bcast(self.attributes)
+        if comm.rank:
+            self.attributes = attributes
+            for cached in ("plans", "_results"):
+                vars(self).pop(cached, None)
+
     def set_plans(self, plans: Iterable[SectorPlan]) -> None:
         self.plans = {plan.sector: plan for plan in plans}
-        for path in dict.fromkeys(
-            p for key in self.slices() for p in (self.block_path(key).parent, self.block_path(key))
-        ):
-            if not (path / units.METADATA).exists():
-                units.write_group(path, {})
         self.update(sectors=[plan.record() for plan in self.plans.values()])
+        self.write_sector_groups()
+
+    def write_sector_groups(self) -> None:
+        """Each holds a copy of its part of the root, from which a damaged root is rebuilt."""
+        for label, plan in self.plans.items():
+            copy = {"identity": self.identity, "sectors": list(self.plans), "plan": plan.record()}
+            units.write_group(self.sector_path(label), copy)
+
+    # Stages
 
     def publish(self, stage: str, record: Record, *, key: str, needs: Iterable[str] = ()) -> None:
         """Mark a stage as done. `key` is the digest of all that it depends on."""
-        stored = json.loads(json.dumps(record.to_json())) | {"key": key, "needs": list(needs)}
-        self.update(published=self.published | {stage: stored})
+        if results.journal_path(self.paths).exists():
+            self.pack_results()
+        stored = json.loads(json.dumps(record.to_json(), default=_plain)) | {"key": key, "needs": list(needs)}
+        self._set_published(self.published | {stage: stored})
 
     def withdraw(self, stage: str) -> None:
         """Mark a stage as not done, and with it those that used its results."""
-        gone = {stage}
-        while users := {name for name, record in self.published.items() if gone & set(record.get("needs", ()))} - gone:
-            gone |= users
-        self.update(published={name: record for name, record in self.published.items() if name not in gone})
+        gone = {stage} | self._users(stage)
+        self._set_published({name: record for name, record in self.published.items() if name not in gone})
 
-    def write_slice(self, solved: SolvedSlice) -> SliceKey:
-        """Collective over the communicator that solved it. Chunks go to the ranks in turn, so none holds them all."""
-        comm, block, states = solved.comm, solved.block, solved.vectors.shape[1]
-        key = SliceKey(block.sector.label, block.symmetry.name, solved.index)
-        per_chunk = int(np.clip(_CHUNK_BYTES / 8 / block.dimension, 1, 256))
-        unit = comm.bcast(self._draft() if comm.rank == 0 else self.root)
-        if comm.rank == 0:
-            if not (self.block_path(key) / "basis").is_dir():
-                basis = self._draft()
-                units.write_array(basis / "representative", block.representatives, ["basis"])
-                units.write_array(basis / "weight", block.weights, ["basis", "component"])
-                units.commit(
-                    basis, self.block_path(key) / "basis", {"cells": block.symmetry.cells, **block.symmetry.labels}
-                )
-            units.write_array(unit / "energy", solved.columns["energy"], ["state"])  # by name, for xarray
-            attributes = units.write_columns(unit, solved.columns, ["state", "column"])
-            shape = (states, block.dimension)
-            units.create_array(unit / "amplitudes", shape, float, ["state", "basis"], min(per_chunk, states))
-        comm.barrier()
-        per_batch = per_chunk * int(np.ceil(np.clip(_BATCH_BYTES / 8 / block.sector.dimension, 16, 256) / per_chunk))
-        per_write = per_chunk * int(_BATCH_BYTES / _CHUNK_BYTES)
-        for turn, start in enumerate(range(0, states, per_write)):
-            parts = comm.gather(turn % comm.size, solved.vectors[:, start : start + per_write].T)
-            if parts is not None:
-                units.write_rows(unit / "amplitudes", start, parts[0] if comm.size == 1 else np.hstack(parts))
-        comm.barrier()
-        if comm.rank == 0:
-            low, high = self.plans[key.sector].slices[key.index]
-            attributes |= {"low": low, "high": high, "states": states, "states_per_batch": per_batch}
-            units.commit(
-                unit, self.slice_path(key), attributes | {"method": solved.method, "count_proved": solved.count_proved}
-            )
-        return key
+    def _users(self, stage: str) -> set[str]:
+        direct = {name for name, record in self.published.items() if stage in record.get("needs", ())}
+        return direct.union(*map(self._users, direct))
 
-    def write_result(self, name: str, batch: Batch, columns: Mapping[str, np.ndarray]) -> None:
-        unit = self._draft()
-        attributes = units.write_columns(unit, columns, ["batch_state", "result"])
-        units.commit(unit, self.result_path(name, batch), attributes | {"first_state": batch.start})
+    def _set_published(self, published: dict[str, dict[str, Any]]) -> None:
+        unused = _data_names(self.published) - _data_names(published)
+        self.update(published=published)
+        for name in unused:
+            self.discard(self.data_path(name))
+
+    # Slices
+
+    def begin_slice(self, block: "Block", index: int, comm: Communicator) -> SliceDraft:
+        """Collective over the ranks that solve the slice."""
+        return SliceDraft(self, block, index, comm)
+
+    def write_slice(self, solved: Any) -> SliceKey:
+        """Collective over the ranks that solved it."""
+        draft = self.begin_slice(solved.block, solved.index, solved.comm)
+        draft.append(solved.vectors, solved.columns)
+        return draft.commit(method=solved.method, count_proved=solved.count_proved)
+
+    def mark_proved(self, key: SliceKey) -> None:
+        """Any one rank may call it, but only rank 0 where the vectors were dropped."""
+        attributes = self.slice_attributes(key) | {"count_proved": True}
+        if key.path in self._folded:
+            self.update(folded_slices=self._folded | {key.path: attributes})
+        else:
+            units.write_group(self.slice_path(key), attributes)
+
+    def discard_slice(self, key: SliceKey) -> None:
+        """It is then to be solved again, and all that was made from it goes too."""
+        self.withdraw(_SOLVER_STAGE)
+        self.update(diagonalized=False)
+        self._forget_results(key)
+        self.discard(self.slice_path(key))
+
+    def replace_states(self, key: SliceKey, start: int, amplitudes: np.ndarray, columns: Columns) -> None:
+        """Replace consecutive states of a slice, and some of their solver's columns.
+
+        The slice's results go, and so do the records of all stages that read eigenstates.
+        """
+        stop = start + amplitudes.shape[1]
+        solver_columns = self.columns(key)
+        for name, values in columns.items():
+            solver_columns[name][start:stop] = values
+
+        def changed(batch: Batch) -> np.ndarray:
+            vectors = self.amplitudes(batch)
+            inside = np.arange(max(start, batch.start), min(stop, batch.stop))
+            vectors[:, inside - batch.start] = amplitudes[:, inside - start]
+            return vectors
+
+        for stage in self._users(_SOLVER_STAGE):
+            self.withdraw(stage)
+        self._forget_results(key)
+        self._rewrite_slice(key, changed, solver_columns, self.slice_attributes(key))
+
+    def thin(self, key: SliceKey, states: Sequence[int] | np.ndarray) -> None:
+        """Keep the vectors of only these states of a slice. Its columns and results stay whole."""
+        kept = np.intersect1d(states, self.kept(key)).astype(int)
+        if len(kept) == len(self.kept(key)):
+            return
+
+        def remaining(batch: Batch) -> np.ndarray:
+            return self.vectors(key, kept[(batch.start <= kept) & (kept < batch.stop)])
+
+        self._rewrite_slice(key, remaining, self.columns(key), self.slice_attributes(key) | {"kept": kept.tolist()})
+
+    def _rewrite_slice(
+        self, key: SliceKey, vectors_of: Callable[[Batch], np.ndarray], columns: Columns, attributes: Mapping[str, Any]
+    ) -> None:
+        """A crash leaves the old slice or the new one, or else none, which is then solved again."""
+        unit = units.draft(self.paths.staging)
+        empty = self.vectors(key, [])
+        writer = AmplitudeWriter(unit / "amplitudes", len(empty), empty.dtype.type, SERIAL)
+        for batch in self.batches(key):
+            writer.append(vectors_of(batch))
+        writer.finish()
+        write_solver_columns(unit, columns)
+        self.discard(self.slice_path(key))
+        units.commit(unit, self.slice_path(key), attributes)
 
     def drop_vectors(self) -> None:
-        self.update(vectors_dropped=True)
-        for key in self.slices():
-            self.discard(self.slice_path(key) / "amplitudes")
+        """Fold the slices into the table and the root, which leaves a handful of files."""
+        if not self._folded:
+            solver = self._results.setdefault(SOLVER_RESULT, {})
+            for key in self.slices():
+                columns = self.columns(key)
+                for batch in self.batches(key):
+                    solver[batch] = {name: values[batch.start : batch.stop] for name, values in columns.items()}
+            self.pack_results()
+            folded = {key.path: self.slice_attributes(key) for key in self.slices()}
+            self.update(vectors_dropped=bool(folded), folded_slices=folded)
+        for label in self.plans:
+            self.discard(self.sector_path(label))
+
+    def checkpoint_folder(self, owner: SliceKey | str) -> Path:
+        """Any rank. A folder that lasts between starts. That of a slice is removed when the slice is committed."""
+        path = self.checkpoint_path(owner)
+        path.mkdir(parents=True, exist_ok=True)
+        return path
+
+    def remove_checkpoint(self, owner: SliceKey | str) -> None:
+        shutil.rmtree(self.checkpoint_path(owner), ignore_errors=True)
+
+    # Results
+
+    def write_result(self, name: str, batch: Batch, columns: Columns) -> None:
+        held = {column: np.asarray(values) for column, values in columns.items()}
+        for column, values in held.items():
+            if values.shape != (batch.stop - batch.start,):
+                raise InputError(
+                    f"The column '{column}' must give one value for each of {batch.stop - batch.start} states, "
+                    f"and gave an array of shape {values.shape}."
+                )
+        known = self._results
+        results.append_to_journal(self.paths, self.stage, name, batch, held)
+        known.setdefault(name, {})[batch] = held
+
+    def pack_results(self) -> None:
+        results.write_table(self.paths, self._results)
+
+    def _forget_results(self, key: SliceKey) -> None:
+        stale = [(parts, batch) for parts in self._results.values() for batch in parts if batch.slice == key]
+        for parts, batch in stale:
+            del parts[batch]
+        if stale:
+            self.pack_results()
+
+    def write_frame(self, name: str, columns: Columns) -> None:
+        """Store columns of equal length, such as a time series, as one array. List `name` in the record's `data`."""
+        matrix, descriptions = pack(columns)
+        unit = units.draft(self.paths.staging)
+        units.write_array(unit, matrix, [f"{name}_row", f"{name}_column"], {"columns": descriptions})
+        self._commit_data(name, unit, None)
+
+    def write_arrays(self, name: str, arrays: Mapping[str, np.ndarray]) -> None:
+        """Store named arrays of any shape as a group. List `name` in the record's `data`."""
+        unit = units.draft(self.paths.staging)
+        self._commit_data(name, unit, units.write_members(unit, arrays))
+
+    def _commit_data(self, name: str, unit: Path, attributes: Mapping[str, Any] | None) -> None:
+        if not re.fullmatch(r"[A-Za-z][\w-]*", name) or name == results.TABLE:
+            raise InputError(f"A stage's data cannot be named {name!r}. Use letters, digits, _ and -, but not 'table'.")
+        self.discard(self.data_path(name))
+        units.commit(unit, self.data_path(name), attributes)
+
+    # Files
 
     def discard(self, unit: Path) -> None:
-        """Take a unit out in one step, so that a crash cannot leave half of it."""
-        if unit.exists():
-            unit.rename(self._draft() / "discarded")
+        units.discard(unit, self.paths.staging)
 
-    def clear_drafts(self) -> None:
-        shutil.rmtree(self.folder / _STAGING, ignore_errors=True)
 
-    def _draft(self) -> Path:
-        return units.draft(self.folder / _STAGING)
+def tidy(paths: RunPaths) -> None:
+    """Remove what no start will need. Call it holding the lock, while no rank writes."""
+    shutil.rmtree(paths.staging, ignore_errors=True)
+    for folder in (*paths.unfinished.glob("*/"), paths.unfinished):
+        with suppress(OSError):
+            folder.rmdir()  # if it is empty
+
+
+@cache
+def _versions() -> dict[str, str]:
+    versions = {"mpiscar": __version__, "python": sys.version.split()[0]}
+    return versions | {name: found.version for name in _LIBRARIES for found in metadata.distributions(name=name)}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    raise InputError(f"A stage's record holds JSON values only, and not a {type(value).__name__}.")
+
+
+def _data_names(published: Mapping[str, Mapping[str, Any]]) -> set[str]:
+    return {name for record in published.values() for name in record.get("data", ())}

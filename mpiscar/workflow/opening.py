@@ -1,4 +1,4 @@
-"""Take a run's folder for writing: lock it, check that it belongs to this job, and set damaged units aside."""
+"""Take a run's folder for writing: lock it, check that it is this job's, and set aside what is damaged or stale."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -7,40 +7,47 @@ from pathlib import Path
 from typing import Any
 
 from mpiscar.communicator import Communicator
-from mpiscar.errors import InputError
-from mpiscar.files import exclusive_lock
-from mpiscar.store.damage import damaged_units
-from mpiscar.store.manifest import is_sweep
+from mpiscar.errors import InputError, StoreError
+from mpiscar.files import exclusive_lock, visible
+from mpiscar.store import damage, units
+from mpiscar.store.identity import first_difference
+from mpiscar.store.migration import migrate
 from mpiscar.store.paths import RunPaths
-from mpiscar.store.store import STORE_NAME, Store
+from mpiscar.store.store import Store
 from mpiscar.store.table import StoredStates
-from mpiscar.store.writer import StoreWriter
+from mpiscar.store.writer import StoreWriter, tidy
 from mpiscar.workflow.job import Job
 from mpiscar.workflow.ordering import is_current, stages_for, withdraw_stale
 from mpiscar.workflow.stage import Stage
 
 log = logging.getLogger(__name__)
 
+_NOT_STORED = ("hardware", "dask", "slurm")  # they name accounts and hosts, and change no result in the store
+
 
 @contextmanager
 def open_for_writing(
     job: Job, folder: Path, comm: Communicator, stages: Sequence[Stage], *, keep_vectors: bool = True
 ) -> Iterator[StoreWriter]:
-    """Collective. Only rank 0's view of the root's attributes stays current.
-
-    A store whose vectors were dropped starts again where they are needed, or where the job has changed.
-    """
+    """Collective. A store whose vectors were dropped starts again if they are to be kept, or `stages` need them."""
+    paths = RunPaths(folder)
     with ExitStack() as stack:
         with comm.led_by_root():
             if comm.rank == 0:
                 refuse_foreign_folder(folder)
+                if paths.is_sweep:
+                    raise InputError(
+                        f"{folder} holds a sweep, and this job is a single run. Choose another folder with --out."
+                    )
                 folder.mkdir(parents=True, exist_ok=True)
-                stack.enter_context(exclusive_lock(RunPaths(folder).lock))
-                stack.callback(_claim(job, folder, stages, keep_vectors).clear_drafts)
-        if not all(comm.allgather((folder / STORE_NAME).exists())):
+                stack.enter_context(exclusive_lock(paths.lock))
+                tidy(paths)
+                stack.callback(tidy, paths)
+                store = _claim(job, paths, stages, keep_vectors)
+        if not all(comm.allgather(visible(paths.store))):
             raise InputError(f"Some ranks cannot see {folder}. Choose a folder that all nodes share, with --out.")
-        _repair(StoreWriter(folder), comm)
-        store = StoreWriter(folder)
+        if comm.rank:
+            store = StoreWriter(folder)
         comm.barrier()
         yield store
 
@@ -49,72 +56,73 @@ def refuse_foreign_folder(folder: Path) -> None:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file, and a run needs a folder. Choose another with --out.")
     paths = RunPaths(folder)
-    if not paths.lock.exists() and not paths.is_run and not paths.is_sweep:
-        for name in (path.name for path in paths.outputs if path.exists()):
-            raise InputError(f"{folder} is not a run, and its {name} would be overwritten. Choose another with --out.")
+    if paths.lock.exists() or paths.is_run or paths.is_sweep:
+        return
+    for path in filter(Path.exists, paths.outputs):
+        raise InputError(f"{folder} is not a run, and its {path.name} would be overwritten. Choose another with --out.")
 
 
-def _claim(job: Job, folder: Path, stages: Sequence[Stage], keep_vectors: bool) -> StoreWriter:
-    if is_sweep(folder):
-        raise InputError(f"{folder} holds a sweep, and this job is a single run. Choose another folder with --out.")
-    record = {key: value for key, value in job.record().items() if key not in ("hardware", "dask", "slurm")}
-    identity: dict[str, Any] = {
-        "job": record,
+def refuse_another_job(store: Store, job: Job) -> bool:
+    """Returns whether the store is this job's. One that holds nothing of another's may be replaced."""
+    difference = first_difference(store.identity, job.identity())
+    if difference and holds_work(store):
+        raise _another_job(store.folder, difference)
+    return not difference
+
+
+def _another_job(folder: Path, difference: str) -> InputError:
+    return InputError(
+        f"{folder} holds the results of another job ({difference}). Nothing was changed. "
+        "Choose another folder with --out."
+    )
+
+
+def holds_work(store: Store) -> bool:
+    """A job that was refused, or whose window was empty, must not block its own correction."""
+    if any(record.get("data") for record in store.published.values()):
+        return True
+    solved = [store.has_slice(key) for key in store.slices()]
+    if store.diagonalized and all(solved):
+        try:
+            return bool(len(StoredStates.read(store).rows))
+        except StoreError:
+            return True
+    return any(solved)
+
+
+def _claim(job: Job, paths: RunPaths, stages: Sequence[Stage], keep_vectors: bool) -> StoreWriter:
+    settings = {
+        "job": {key: value for key, value in job.record().items() if key not in _NOT_STORED},
         "selection": job.spectrum.selection(),
         "stages": [stage.name for stage in stages_for(job)],
     }
-    if not (folder / STORE_NAME).exists():
-        return StoreWriter.create(folder, identity)
-    store = StoreWriter(folder)
-    store.clear_drafts()
-    changes = [
-        f"{table}.{key} = {stored.get(key)!r}, not {wanted.get(key)!r}"
-        for table, stored, wanted in (
-            ("model", store.job["model"], record["model"]),
-            ("spectrum", store.attributes["selection"], identity["selection"]),
-        )
-        for key in stored
-        if stored[key] != wanted.get(key)
-    ]
-    if changes and _holds_states(store):
-        raise InputError(
-            f"{folder} holds the eigenstates of another job ({changes[0]}). Nothing was changed. "
-            "Choose another folder with --out."
-        )
-    done = all(stage.always or is_current(stage, job, store) for stage in stages)
-    if changes or (not store.has_vectors and (keep_vectors or not done)):
-        store.discard(store.root)
-        return StoreWriter.create(folder, identity)
-    withdraw_stale(job, store)
-    store.update(**identity)
-    return store
+    store = _existing(job, paths, settings) if paths.is_run else None
+    if store and not store.has_vectors and (keep_vectors or not store.sealed or damage.is_lost(store)):
+        store = None
+    if store:
+        store = store if store.sealed else migrate(store)
+        damage.mend(store)
+        withdraw_stale(job, store)
+        if store.has_vectors or all(stage.always or is_current(stage, job, store) for stage in stages):
+            store.update(**settings)
+            return store
+    if paths.is_run:
+        log.info(f"store: starting {paths.folder} afresh")
+    for old in (paths.unfinished, paths.store):
+        units.discard(old, paths.staging)
+    return StoreWriter.create(paths.folder, settings)
 
 
-def _holds_states(store: Store) -> bool:
-    """A job that was refused, or whose window was empty, must not block its own correction."""
-    if store.diagonalized and all(map(store.has_slice, store.slices())):
-        return bool(len(StoredStates.read(store).rows))
-    return any(map(store.has_slice, store.slices()))
-
-
-def _repair(store: StoreWriter, comm: Communicator) -> None:
-    keys = store.slices()
-    found = comm.allgather(damaged_units(store, keys[comm.rank :: comm.size]))
-    if comm.rank == 0:
-        broken = {unit for part in found for unit in part}
-        # Amplitudes mean nothing without the basis that they were written in.
-        broken |= {store.slice_path(key) for key in keys if store.block_path(key) / "basis" in broken}
-        if broken and not store.has_vectors:
-            broken |= set(map(store.slice_path, keys))
-        if any(store.slice_path(key) in broken or not store.has_slice(key) for key in keys):
-            store.update(diagonalized=False, published={}, vectors_dropped=False)
-            store.set_plans(store.plans.values())
-        for unit in sorted(broken, key=lambda unit: unit.name == "basis"):
-            log.warning(f"{unit.relative_to(store.folder)} is damaged, and will be redone")
-            store.discard(unit)
-        for stage, record in list(store.published.items()):
-            if not all(
-                store.has_result(name, batch) for name in record.get("results", ()) for batch in store.batches()
-            ):
-                store.withdraw(stage)
-    comm.barrier()
+def _existing(job: Job, paths: RunPaths, settings: dict[str, Any]) -> StoreWriter | None:
+    """The folder's store, if it is this job's. A damaged root is rebuilt from its copy."""
+    try:
+        store = StoreWriter(paths.folder)
+    except StoreError:
+        identity, plans = damage.copy_of_root(paths)
+        if identity is None:
+            return None
+        if difference := first_difference(identity, job.identity()):
+            raise _another_job(paths.folder, difference) from None
+        log.warning(f"{paths.store / units.METADATA} is damaged, and is rebuilt from its copy.")
+        return StoreWriter.create(paths.folder, settings | {"sectors": plans})
+    return store if refuse_another_job(store, job) else None

@@ -23,7 +23,7 @@ from mpiscar.workflow.job import Job
 from mpiscar.workflow.opening import open_for_writing
 from mpiscar.workflow.ordering import EVERYTHING, is_current, key_of, needs_of, stages_for, withdraw_stale
 from mpiscar.workflow.planning import machine_for
-from mpiscar.workflow.progress import announce
+from mpiscar.workflow.progress import chosen_points
 from mpiscar.workflow.stage import Stage
 from mpiscar.workflow.sweeps import folder as sweep_folder
 
@@ -41,30 +41,35 @@ class _Sharing:
     timed: bool = True  # a sweep logs a line for each point instead
 
 
-def run_job(job: Job, folder: Path, last: str, comm: Communicator, *, point: int | None = None) -> None:
+def run_job(
+    job: Job, folder: Path, last: str, comm: Communicator, *, point: int | None = None, every: int | None = None
+) -> None:
     """Collective. Runs what is not done yet of stage `last` and of those that it needs.
 
-    `point` picks one point of a sweep, as a job array does. Several may then run at once.
+    `point` picks one point of a sweep, as a job array does, and `every` adds each so-manyth after it. Several
+    such commands may run at once.
     """
     started = time.monotonic()
     if point is not None and not 0 <= point < len(job.points()):
         raise InputError(f"There is no point {point}: the job's sweep has {len(job.points())}, numbered from 0.")
-    check_early(job, folder, last, comm, point=point)
+    if every is not None and point is None:
+        raise InputError("--every needs --point, which names the first of the points.")
+    numbers = chosen_points(len(job.points()), point, every)
+    check_early([job.points()[number] for number in numbers] or [job], folder, last, comm)
     log.info(f"checks: done in {time.monotonic() - started:.1f} s")
     if job.sweep is None:
         _run_stages(job, folder, stages_for(job, last), comm, _Sharing(RunPaths(folder).networks))
     else:
-        _run_sweep(job, folder, last, comm, point)
+        _run_sweep(job, folder, last, comm, numbers, whole=point is None)
 
 
 def check_early(
-    job: Job, folder: Path, last: str, comm: Communicator, *, point: int | None = None, machine: Machine | None = None
+    jobs: Sequence[Job], folder: Path, last: str, comm: Communicator, *, machine: Machine | None = None
 ) -> None:
     """Collective. What cannot work must not wait for the solver, nor for a sweep's earlier points."""
     paths = RunPaths(folder)
     # Only rank 0 looks, since NFS would remember on the other nodes that there was nothing.
     resuming = comm.bcast(comm.rank == 0 and (paths.is_run or paths.is_sweep))
-    jobs = (job.points() or [job]) if point is None else [job.points()[point]]
     machines: dict[str | None, Machine] = {}
     for each in jobs:
         memory = each.spectrum.memory
@@ -77,14 +82,14 @@ def check_early(
                 stage.check(each, machines[memory])
 
 
-def _run_sweep(job: Job, folder: Path, last: str, comm: Communicator, point: int | None) -> None:
+def _run_sweep(job: Job, folder: Path, last: str, comm: Communicator, numbers: range, *, whole: bool) -> None:
     with ExitStack() as stack:
         with comm.led_by_root():
             if comm.rank == 0:
-                stack.enter_context(sweep_folder.claim(job, folder, whole=point is None))
-        _run_points(job, folder, last, comm, point)
+                stack.enter_context(sweep_folder.claim(job, folder, whole=whole))
+        _run_points(job, folder, last, comm, numbers, whole=whole)
         with comm.led_by_root():
-            if comm.rank == 0 and point is None:
+            if comm.rank == 0 and whole:
                 stages = stages_for(job, last)
                 sweep = Sweep(folder)
                 if any(stage.name == "diagonalize" for stage in stages):
@@ -93,18 +98,17 @@ def _run_sweep(job: Job, folder: Path, last: str, comm: Communicator, point: int
                     stage.finish_sweep(sweep)
 
 
-def _run_points(job: Job, folder: Path, last: str, comm: Communicator, point: int | None) -> None:
+def _run_points(job: Job, folder: Path, last: str, comm: Communicator, numbers: range, *, whole: bool) -> None:
     """Small points go to one rank each. Large ones take all ranks, one after another."""
     assert job.sweep
     points = sweep_folder.points_of(job, folder)
-    numbers = range(len(points)) if point is None else [point]
-    own_report = point is not None and last != EVERYTHING
+    own_report = not whole and last != EVERYTHING
     apart = len(numbers) >= comm.size and sweep_folder.fits_one_rank(job, machine_for(job, folder, comm))
     groups = comm.size if apart else 1
     with comm.split(groups) as (first, group), suppress(Stopped):  # all ranks stop together, below
         dask = job.dask if groups == 1 else DaskTable(mode="serial")  # the other ranks have the other cores
         with open_workers(group, dask, job.slurm, folder) if group.size == 1 else nullcontext() as workers:
-            sharing = _Sharing(RunPaths(folder).networks, workers, job.sweep.keep_vectors, timed=point is not None)
+            sharing = _Sharing(RunPaths(folder).networks, workers, job.sweep.keep_vectors, timed=len(numbers) == 1)
             for number in numbers[first::groups]:
                 check_stop(group)
                 started = time.monotonic()
@@ -120,10 +124,7 @@ def _run_points(job: Job, folder: Path, last: str, comm: Communicator, point: in
 
 
 def _run_stages(job: Job, folder: Path, stages: Sequence[Stage], comm: Communicator, sharing: _Sharing) -> None:
-    with (
-        open_for_writing(job, folder, comm, stages, keep_vectors=sharing.keep_vectors) as store,
-        announce(folder) if comm.rank == 0 else nullcontext(),
-    ):
+    with open_for_writing(job, folder, comm, stages, keep_vectors=sharing.keep_vectors) as store:
         for collective, neighbours in groupby(stages, key=lambda stage: stage.collective):
             if collective:
                 for stage in neighbours:
@@ -151,8 +152,12 @@ def _run_stage(stage: Stage, context: Context, sharing: _Sharing) -> None:
     due = False
     with comm.led_by_root():
         if comm.rank == 0:
-            due = stage.always or not (is_current(stage, job, store) and stage.intact(context))
+            if stage.name in store.published and not stage.intact(context):
+                store.withdraw(stage.name)
+            due = stage.always or not is_current(stage, job, store)
     due = comm.bcast(due)
+    store.follow(comm)
+    store.stage = stage.name
     record = stage.run(context) if due else None
     with comm.led_by_root():
         if comm.rank == 0:

@@ -90,9 +90,13 @@ class Stage:
         """Do the work. The stage counts as finished once the record that rank 0 returns is stored."""
         raise NotImplementedError(f"The stage '{self.name}' has no method run(context).")
 
+    def faults(self, store: Store) -> list[str]:
+        """What is wrong with the files outside the store that its record names. `mpiscar verify` prints them."""
+        return []
+
     def intact(self, context: Context) -> bool:
-        """Whether the files outside the store that its record names are sound. If not, it runs again."""
-        return True
+        """Whether what it made can still be used. If not, it runs again."""
+        return not self.faults(context.store)
 
     def export(self, context: Context) -> None:
         """Write the files that are copies of its results. Called on rank 0 at every start, after `run` if that is due.

@@ -6,8 +6,9 @@ from pathlib import Path
 from mpiscar.errors import MpiscarError
 from mpiscar.parallel.slurm import commands as slurm
 from mpiscar.parallel.slurm.submission import LOGS, Submission
-from mpiscar.store.manifest import Manifest, Point, is_sweep
-from mpiscar.store.store import STORE_NAME, Store
+from mpiscar.store.manifest import Manifest, Point
+from mpiscar.store.paths import RunPaths
+from mpiscar.store.store import Store
 from mpiscar.store.units import METADATA
 from mpiscar.text import time_text
 from mpiscar.workflow.progress import active_since, seconds_left, status_over_batches
@@ -19,9 +20,9 @@ _MOST_POINTS_SHOWN = 20
 
 def describe(folder: Path) -> str:
     submission = Submission.read(folder)
-    if is_sweep(folder):
+    if RunPaths(folder).is_sweep:
         lines = _sweep(folder)
-    elif submission and not (folder / STORE_NAME).exists():
+    elif submission and not RunPaths(folder).is_run:
         lines = [f"{folder}: submitted, and not started"]
     else:
         lines = _run(folder)
@@ -70,14 +71,15 @@ def _sweep(folder: Path) -> list[str]:
         values = ", ".join(f"{key} = {value}" for key, value in points[number].values.items())
         lines.append(f"  point {number} ({values}): {state}")
     if counts["done"] == len(points):
-        joined = (folder / "table.csv").is_file()
-        lines.append(f"  tables: {folder / 'table.csv'}" if joined else "  `mpiscar run` joins the points' tables")
+        table = RunPaths(folder).sweep_table
+        joined = table.is_file()
+        lines.append(f"  tables: {table}" if joined else "  `mpiscar run` joins the points' tables")
     return lines
 
 
 def _point_state(point: Point) -> str:
     """From the root's record alone, since a sweep may have thousands of points."""
-    if not (point.folder / STORE_NAME).is_dir():
+    if not RunPaths(point.folder).is_run:
         return "to do"
     try:
         store = Store(point.folder)

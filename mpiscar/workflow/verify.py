@@ -1,7 +1,8 @@
 """Read a run back from disk and check it: checksums, counts, residuals and orthonormality."""
 
 from collections import Counter
-from itertools import groupby
+from collections.abc import Iterator
+from itertools import chain, groupby
 from pathlib import Path
 
 import numpy as np
@@ -13,12 +14,14 @@ from mpiscar.spectrum.blocks import block_problem
 from mpiscar.spectrum.levels import RESIDUAL_LIMIT
 from mpiscar.spectrum.plan.slices import covers, everything
 from mpiscar.spectrum.problem import Eigenpairs, Problem
-from mpiscar.store.damage import damaged_units
-from mpiscar.store.records import Batch, SliceKey
+from mpiscar.store import damage
+from mpiscar.store.records import SliceKey
 from mpiscar.store.store import Store
 from mpiscar.store.table import StoredStates
+from mpiscar.workflow.stages import STAGES
 
 ORTHONORMALITY_LIMIT = 1e-10
+_MOST_FAULTS_SHOWN = 5
 
 
 def verify(folder: Path, comm: Communicator) -> str:
@@ -26,51 +29,62 @@ def verify(folder: Path, comm: Communicator) -> str:
     store = Store(folder)
     keys = store.slices()
     mine = keys[comm.rank :: comm.size]
-    faults = [str(error) for error in damaged_units(store, mine).values()]
-    _raise_on([fault for part in comm.allgather(faults) for fault in part])
+    _raise_on([str(error) for error in damage.damaged_slices(store, mine, thorough=True).values()], comm)
     if missing := [key for key in keys if not store.has_slice(key)]:
         raise StoreError(
             f"{len(missing)} of {len(keys)} slices are missing, among them {store.slice_path(missing[0])}. "
             "Run the job again to solve them."
         )
-    rows = len(StoredStates.read(store).table()["energy"])
-
+    _raise_on(_faults_of_stages(store) if comm.rank == 0 else [], comm)
+    if not keys and store.published:
+        return f"OK: the results of {', '.join(store.published)}. All checksums match. No eigenstates are stored."
+    summary = f"OK: {len(StoredStates.read(store).rows):,} states in {len(keys)} slices. All checksums match."
     if not store.has_vectors:
-        return f"OK: {rows:,} states in {len(keys)} slices. All checksums match. The vectors were not kept."
+        return f"{summary} The vectors were not kept."
 
-    model, worst = model_table(store.job["model"], source=str(folder)).build(), np.zeros(2)
-    for (sector, _), of_block in groupby(mine, key=lambda key: (key.sector, key.block)):
-        first, *rest = of_block
-        problem = block_problem(model, store.block(first, model.sector(sector)))
-        for key in (first, *rest):
-            errors = _errors(store, key, problem)
-            worst = np.maximum(worst, errors)
-            if not (errors[0] <= RESIDUAL_LIMIT and errors[1] <= ORTHONORMALITY_LIMIT):
-                faults.append(
-                    f"{store.slice_path(key)} does not hold eigenstates of this model (relative residual "
-                    f"{errors[0]:.1e}, orthonormal to {errors[1]:.1e}). Delete that folder and run the job again."
-                )
-    _raise_on([fault for part in comm.allgather(faults) for fault in part] + _miscounts(store))
-
-    worst = np.max(comm.allgather(worst), axis=0)
+    errors = dict(_errors_of_slices(store, mine))
+    faults = [
+        f"{store.slice_path(key)} does not hold eigenstates of this model (relative residual {residual:.1e}, "
+        f"orthonormal to {departure:.1e}). Delete that folder and run the job again."
+        for key, (residual, departure) in errors.items()
+        if not (residual <= RESIDUAL_LIMIT and departure <= ORTHONORMALITY_LIMIT)
+    ]
+    _raise_on(faults + _miscounts(store), comm)
+    residual, departure = np.max([(0, 0), *chain(*comm.allgather(list(errors.values())))], axis=0)
     proved = sum(store.slice_attributes(key)["count_proved"] for key in keys)
     return (
-        f"OK: {rows:,} states in {len(keys)} slices. All checksums match.\n"
-        f"Largest residual {worst[0]:.1e} of the spectral radius; orthonormal to {worst[1]:.1e}.\n"
+        f"{summary}\n"
+        f"Largest residual {residual:.1e} of the spectral radius; orthonormal to {departure:.1e}.\n"
         f"The count of levels is proved in {proved} of {len(keys)} slices."
     )
 
 
-def _errors(store: Store, key: SliceKey, problem: Problem) -> np.ndarray:
+def _faults_of_stages(store: Store) -> list[str]:
+    errors = [*damage.other_faults(store), *damage.damaged_records(store, thorough=True).values()]
+    finished = [stage for stage in STAGES.values() if stage.name in store.published]
+    return [*map(str, errors), *(fault for stage in finished for fault in stage.faults(store))]
+
+
+def _errors_of_slices(store: Store, keys: list[SliceKey]) -> Iterator[tuple[SliceKey, tuple[float, float]]]:
+    model = model_table(store.job["model"], source=str(store.folder)).build()
+    for _, group in groupby(keys, key=store.block_path):
+        of_block = list(group)
+        problem = block_problem(model, store.block(of_block[0], model.sector(of_block[0].sector)))
+        for key in of_block:
+            yield key, _errors(store, key, problem)
+
+
+def _errors(store: Store, key: SliceKey, problem: Problem) -> tuple[float, float]:
     """The slice's largest relative residual, and its largest departure from orthonormality."""
-    energies, attributes = store.columns(key)["energy"], store.slice_attributes(key)
-    vectors = store.amplitudes(Batch(key, 0, attributes["states"]))
+    attributes, kept = store.slice_attributes(key), store.kept(key)
+    energies = store.columns(key)["energy"][kept]
+    vectors = store.vectors(key, kept)
     inside = np.all((attributes["low"] <= energies) & (energies < attributes["high"]))
     if not inside or vectors.shape != (problem.dimension, len(energies)):
-        return np.full(2, np.inf)
+        return np.inf, np.inf
     residual = problem.residuals(Eigenpairs(energies, vectors)).max(initial=0)
-    departure = np.abs(vectors.T @ vectors - np.eye(len(energies))).max(initial=0)
-    return np.array([residual / (store.plans[key.sector].bounds.radius or 1), departure])
+    departure = np.abs(vectors.conj().T @ vectors - np.eye(len(energies))).max(initial=0)
+    return residual / (store.plans[key.sector].bounds.radius or 1), departure
 
 
 def _miscounts(store: Store) -> list[str]:
@@ -88,7 +102,10 @@ def _miscounts(store: Store) -> list[str]:
     ]
 
 
-def _raise_on(faults: list[str]) -> None:
+def _raise_on(own: list[str], comm: Communicator) -> None:
+    """Collective."""
+    faults = list(dict.fromkeys(chain(*comm.allgather(own))))
+    if len(faults) > _MOST_FAULTS_SHOWN:
+        faults[_MOST_FAULTS_SHOWN:] = [f"... and {len(faults) - _MOST_FAULTS_SHOWN} more."]
     if faults:
-        faults = list(dict.fromkeys(faults))
-        raise StoreError("\n".join(faults[:5] + [f"... and {len(faults) - 5} more."] * (len(faults) > 5)))
+        raise StoreError("\n".join(faults))

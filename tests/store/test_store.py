@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 
 import numpy as np
@@ -10,6 +11,8 @@ import mpiscar
 from mpiscar.communicator import SERIAL
 from mpiscar.errors import InputError, MpiscarError, StoreError
 from mpiscar.files import exclusive_lock
+from mpiscar.store import units
+from mpiscar.store.writer import StoreWriter
 from mpiscar.workflow.verify import verify
 
 JOB = {"model": {"name": "xorx", "n": 9, "n_dw": 2}, "dask": {"mode": "serial"}}
@@ -36,7 +39,7 @@ def contents(folder):
 
 def test_xarray_opens_the_store(original):
     tree = xr.open_datatree(original.folder / "states.zarr", engine="zarr", consolidated=False)
-    assert tree.attrs["format_version"] == 1
+    assert tree.attrs["format_version"] == 2
     assert {"job", "conventions", "versions"} <= tree.attrs.keys()
     data = tree["sector=2/reflection=+1/slice=0"]
     assert data["amplitudes"].dims == ("state", "basis")
@@ -61,19 +64,21 @@ def remove(path):
 @pytest.mark.parametrize(
     ("part", "damage"),
     [
-        *(("amplitudes/c/0/0", damage) for damage in (flip_a_bit, truncate, remove)),
+        *(("amplitudes/c.0.0", damage) for damage in (flip_a_bit, truncate, remove)),
         ("amplitudes/zarr.json", truncate),
-        ("values/c/0/0", remove),
+        ("energy/c.0", remove),
         ("zarr.json", truncate),
-        ("../basis/representative/c/0", remove),
-        ("*@0/values/c/0/0", flip_a_bit),
-        ("*@0", remove),
+        ("../zarr.json", remove),
+        ("../../../table/c.0.0", flip_a_bit),
+        ("../../../table", remove),
+        ("../../../zarr.json", remove),
         ("../slice=0", remove),
         ("../../reflection=+1", remove),
+        ("../../../sector=2", remove),
     ],
 )
 def test_damage_is_an_error_and_a_rerun_mends_it(original, folder, part, damage):
-    damage(next((folder / SLICE).glob(part)).resolve())
+    damage((folder / SLICE / part).resolve())
     with pytest.raises(StoreError, match="again"):
         run = mpiscar.open_run(folder)
         run.state(run.table().query("block == 'reflection=+1'").index[0])
@@ -83,9 +88,65 @@ def test_damage_is_an_error_and_a_rerun_mends_it(original, folder, part, damage)
     assert verify(folder, SERIAL).startswith("OK: 70 states")
 
 
+def test_a_flipped_bit_in_any_file_of_the_store_fails_verify_and_a_rerun_mends_it(original, folder):
+    random = np.random.default_rng(0)
+    files = sorted(path for path in (folder / "states.zarr").rglob("*") if path.is_file())
+    assert len(files) == 16
+    for path in files:
+        data = bytearray(path.read_bytes())
+        data[random.integers(len(data))] ^= 1 << random.integers(8)
+        path.write_bytes(data)
+        with pytest.raises(StoreError, match="again"):
+            verify(folder, SERIAL)
+        pd.testing.assert_frame_equal(analyze(folder).table(), original.table(), atol=1e-10)
+        verify(folder, SERIAL)
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new"),
+    [
+        ("states.zarr/zarr.json", '"known_scar": [', '"known_scar": [1'),
+        (f"{SLICE}/amplitudes/zarr.json", "[38,", "[28,"),
+    ],
+)
+def test_metadata_that_is_still_valid_json_is_caught(original, folder, file, old, new):
+    text = (folder / file).read_text()
+    assert old in text
+    (folder / file).write_text(text.replace(old, new, 1))
+    with pytest.raises(StoreError, match="fails its checksum"):
+        verify(folder, SERIAL)
+    pd.testing.assert_frame_equal(analyze(folder).table(), original.table(), atol=1e-10)
+
+
+def test_a_damaged_root_is_rebuilt_without_solving_but_not_for_another_job(folder):
+    chunk = folder / SLICE / "amplitudes/c.0.0"
+    written = chunk.stat().st_mtime_ns
+    truncate(folder / "states.zarr/zarr.json")
+    with pytest.raises(InputError, match="another job"):
+        analyze(folder, model=JOB["model"] | {"delta": 0.2})
+    assert len(analyze(folder).table()) == 70
+    assert chunk.stat().st_mtime_ns == written
+
+
+def test_resuming_reads_no_vector_until_a_read_has_failed(original, folder, monkeypatch):
+    chunk = folder / SLICE / "amplitudes/c.0.0"
+    before = chunk.stat()
+    flip_a_bit(chunk)
+    os.utime(chunk, ns=(before.st_atime_ns, before.st_mtime_ns))  # as decay on the disk would leave it
+    read, read_rows = [], units.read_rows
+    monkeypatch.setattr(units, "read_rows", lambda path, *a, **k: read.append(path.name) or read_rows(path, *a, **k))
+    analyze(folder)
+    assert "energy" in read
+    assert "amplitudes" not in read
+    with pytest.raises(StoreError, match="again"):
+        verify(folder, SERIAL)
+    analyze(folder)
+    assert verify(folder, SERIAL).startswith("OK: 70 states")
+
+
 def test_verify_recomputes_residuals(folder):
-    root = folder / "states.zarr/zarr.json"
-    root.write_text(root.read_text().replace('"delta": 0.1', '"delta": 0.1000001'))
+    store = StoreWriter(folder)
+    store.update(job=store.job | {"model": store.job["model"] | {"delta": 0.1000001}})
     with pytest.raises(StoreError, match="does not hold eigenstates"):
         verify(folder, SERIAL)
 
@@ -112,7 +173,7 @@ def test_a_second_writer_is_refused(folder):
 
 
 def test_other_settings_reuse_the_eigenstates(folder):
-    chunk = folder / SLICE / "amplitudes/c/0/0"
+    chunk = folder / SLICE / "amplitudes/c.0.0"
     written = chunk.stat().st_mtime_ns
     analyze(folder, seed=3, qcnn={"preset": "paper"}, spectrum={"memory": "2GB"})
     assert chunk.stat().st_mtime_ns == written
@@ -139,11 +200,10 @@ def test_folders_that_are_not_runs(tmp_path):
 def test_an_unfinished_or_newer_store_gives_no_table(folder):
     root = folder / "states.zarr/zarr.json"
     metadata = json.loads(root.read_text())
-    metadata["attributes"]["diagonalized"] = False
-    root.write_text(json.dumps(metadata))
+    StoreWriter(folder).update(diagonalized=False)
     with pytest.raises(MpiscarError, match="not all there yet"):
         mpiscar.open_run(folder).table()
-    metadata["attributes"]["format_version"] = 2
+    metadata["attributes"]["format_version"] = 3
     root.write_text(json.dumps(metadata))
     for action in (mpiscar.open_run, analyze):
         with pytest.raises(InputError, match="Upgrade mpiscar"):

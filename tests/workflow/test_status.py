@@ -4,16 +4,20 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import mpiscar
 from mpiscar.communicator import SERIAL
 from mpiscar.errors import InputError
+from mpiscar.files import exclusive_lock
 from mpiscar.parallel.slurm import commands as slurm
+from mpiscar.store.writer import StoreWriter
 from mpiscar.workflow import doctor
 from mpiscar.workflow.job import Job
 from mpiscar.workflow.pipeline import run_job
-from mpiscar.workflow.progress import Unit, announce, seconds_left
+from mpiscar.workflow.progress import seconds_left
+from mpiscar.workflow.stage import Unit
 from mpiscar.workflow.status import describe
 from tests.parallel.support import MODEL
 from tests.qcnn.test_aer import needs_aer_mpi
@@ -35,13 +39,16 @@ def test_status_follows_a_run(solved, tmp_path):
     assert rows(run)["classify"] == f"done {states} of {states} states"
     assert rows(run)["analyze"] == f"done {states} of {states} states"
 
-    batch = store.batches()[-1]
-    shutil.rmtree(store.result_path(store.published["classify"]["results"][0], batch))
+    writer = StoreWriter(run)
+    writer.withdraw("classify")
+    writer.stage = "classify"
+    *done, batch = store.batches()
+    for each in done:
+        writer.write_result("q-other", each, {"q": np.zeros(each.stop - each.start)})
     progress = f"{states - (batch.stop - batch.start)} of {states} states"
     assert rows(run)["classify"] == f"partly done {progress}"
-    with announce(run):
+    with exclusive_lock(run / ".lock"):
         assert rows(run)["classify"] == f"running {progress}"
-    (run / ".active").touch()  # as a killed job leaves it
     assert "not running" in describe(run)
 
     shutil.rmtree(slices[0])

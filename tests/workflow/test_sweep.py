@@ -32,7 +32,7 @@ def test_a_sweep_extends_without_redoing_points_but_refuses_another_model(tmp_pa
         return mpiscar.run({"model": model, "sweep": {"model.delta": deltas}}, tmp_path, until="diagonalize")
 
     model = {"name": "xorx", "n": 6, "n_dw": 1}
-    chunk = next(run(model, [1]).folder.rglob("amplitudes/c/0/0"))
+    chunk = next(run(model, [1]).folder.rglob("amplitudes/c.0.0"))
     written = chunk.stat().st_mtime_ns
     assert len(run(model, [0.5, 1.0]).table()) == 20
     assert chunk.stat().st_mtime_ns == written

@@ -1,19 +1,20 @@
 """A sweep's folder: claiming it, knowing which points are done, and the combined tables."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from mpiscar.errors import InputError, StoreError
-from mpiscar.files import exclusive_lock, shared_lock, write_atomically
+from mpiscar.errors import InputError, MpiscarError, StoreError
+from mpiscar.files import exclusive_lock, shared_lock, visible, write_atomically
 from mpiscar.results.sweep import Sweep
 from mpiscar.spectrum.plan.costs import PROCESS_BYTES
 from mpiscar.spectrum.request import Machine
+from mpiscar.store.identity import first_difference
 from mpiscar.store.manifest import Manifest, Point
 from mpiscar.store.paths import RunPaths
 from mpiscar.store.store import Store
 from mpiscar.workflow.job import Job
-from mpiscar.workflow.opening import refuse_foreign_folder
+from mpiscar.workflow.opening import holds_work, refuse_foreign_folder
 
 
 def points_of(job: Job, folder: Path) -> list[Point]:
@@ -36,19 +37,18 @@ def claim(job: Job, folder: Path, *, whole: bool) -> Iterator[None]:
             _record(wanted, paths)
             yield
         return
-    if not _recorded(wanted, paths):
-        # Tasks that start together take turns, and all but the first find the points recorded.
-        with exclusive_lock(paths.active, wait=True):
+    with ExitStack() as stack:
+        with exclusive_lock(paths.joining, wait=True):  # so that all but the first task find the points recorded
             if not _recorded(wanted, paths):
                 with exclusive_lock(paths.lock):
                     _record(wanted, paths)
-    with shared_lock(paths.lock):
+            stack.enter_context(shared_lock(paths.lock))
         yield
 
 
 def _recorded(wanted: Manifest, paths: RunPaths) -> bool:
     with suppress(StoreError):
-        return paths.is_sweep and Manifest.read(paths.folder).record() == wanted.record()
+        return visible(paths.manifest) and Manifest.read(paths.folder).record() == wanted.record()
     return False
 
 
@@ -56,21 +56,21 @@ def _record(wanted: Manifest, paths: RunPaths) -> None:
     folder = paths.folder
     if paths.is_run:
         raise InputError(f"{folder} holds a single run, and this job is a sweep. Choose another folder with --out.")
-    if (
-        paths.is_sweep
-        and (old := Manifest.read(folder)).identity != wanted.identity
-        and any(map(_has_states, old.points))
-    ):
+    old = wanted
+    with suppress(StoreError, FileNotFoundError):  # a damaged list is written again, and each point checks its own job
+        old = Manifest.read(folder)
+    difference = first_difference(old.identity, wanted.identity)
+    if difference and any(map(_has_states, old.points)):
         raise InputError(
-            f"{folder} holds a sweep of another job. Nothing was changed. Choose another folder with --out."
+            f"{folder} holds a sweep of another job ({difference}). Nothing was changed. "
+            "Choose another folder with --out."
         )
     wanted.write(folder)
 
 
 def _has_states(point: Point) -> bool:
-    with suppress(InputError):
-        store = Store(point.folder)
-        return any(map(store.has_slice, store.slices()))
+    with suppress(MpiscarError):
+        return holds_work(Store(point.folder))
     return False
 
 
