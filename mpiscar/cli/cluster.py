@@ -3,6 +3,7 @@
 import logging
 import os
 from functools import partial
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -39,14 +40,25 @@ def submit(
 
 
 @app.command()
-def doctor() -> None:
-    """Try MPI, SLEPc, MUMPS, Dask, Aer, Aer MPI and SLURM. Exits 1 if one is installed but broken."""
+def doctor(
+    job_file: Annotated[
+        Path | None, typer.Argument(metavar="[JOB]", help="A job whose [slurm] and [dask] tables to try.")
+    ] = None,
+    out: Out = None,
+) -> None:
+    """Try MPI, SLEPc, a GPU, Dask, Aer and SLURM, and inside an allocation its nodes. Exits 1 if one is broken."""
+    from mpiscar.parallel.settings import DaskTable, SlurmTable
     from mpiscar.workflow.doctor import diagnose
 
     logging.getLogger("mpiscar").setLevel(logging.WARNING)
+    if job_file:
+        job, folder = load(job_file, out)
+        findings = diagnose(folder, job.slurm, job.dask)
+    else:
+        findings = diagnose(out or Path(), SlurmTable(), DaskTable())
     verdicts = []
-    for part, verdict, detail in diagnose():
-        print(f"{part:9}{verdict:9}{detail}", flush=True)
+    for part, verdict, detail in findings:
+        print(f"{part:9}{verdict:9}{detail}", flush=True)  # as they come, since some take a while
         verdicts.append(verdict)
     raise typer.Exit(int("broken" in verdicts))
 

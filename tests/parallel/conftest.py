@@ -24,5 +24,5 @@ def solved(tmp_path_factory):
 
 @pytest.fixture
 def slurm():
-    with local_slurm() as cluster:
+    with local_slurm("MaxArraySize=2") as cluster:
         yield cluster

@@ -97,7 +97,7 @@ class LocalSlurm:
     """Runs commands in the namespaces of scripts/local-slurm."""
 
     def __init__(self, pid, configuration):
-        self._enter = ["nsenter", f"--target={pid}", "--net", "--mount", "--pid"]
+        self._enter = ["nsenter", f"--target={pid}", "--net", "--uts", "--mount", "--pid"]
         self.environment = os.environ | {"SLURM_CONF": configuration}
 
     def run(self, *arguments, status=0, cwd=ROOT):
@@ -120,10 +120,11 @@ class LocalSlurm:
 
 
 @contextmanager
-def local_slurm():
+def local_slurm(*configuration):
+    environment = os.environ | {"LOCAL_SLURM_CONF": "\n".join(configuration)}
     shell = [ROOT / "scripts/local-slurm", "bash", "-c", 'echo "$SLURM_CONF"; cat']
-    with subprocess.Popen(shell, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as holder:
-        configuration = holder.stdout.readline().strip()
-        assert configuration, "SLURM did not start"
+    with subprocess.Popen(shell, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment) as holder:
+        file = holder.stdout.readline().strip()
+        assert file, "SLURM did not start"
         (unshare,) = psutil.Process(holder.pid).children()
-        yield LocalSlurm(unshare.children()[0].pid, configuration)
+        yield LocalSlurm(unshare.children()[0].pid, file)

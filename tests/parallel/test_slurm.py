@@ -1,7 +1,8 @@
-"""Debian's real SLURM, with two nodes on this host."""
+"""Debian's real SLURM, with two nodes on this host that have a network and a name each."""
 
 import re
 import shlex
+import sys
 
 import numpy as np
 import pytest
@@ -106,3 +107,32 @@ def test_the_aer_template_launches_groups_inside_an_allocation(slurm, solved, tm
     run = mpiscar.open_run(tmp_path / "run")
     assert run.store.published["classify"]["engine"] == "aer-mpi"
     np.testing.assert_allclose(run.table()["q"], expected, atol=1e-5)
+
+
+@pytest.mark.slow
+def test_the_doctor_tries_the_nodes_and_says_what_to_set(slurm, tmp_path):
+    def findings(*arguments, status):
+        allocation = ["salloc", "--quiet", "--nodes=2", "--ntasks-per-node=1"]
+        lines = slurm.run(*allocation, *command("doctor", *arguments), cwd=tmp_path, status=status).stdout.splitlines()
+        return {line[:9].strip(): line[9:] for line in lines}
+
+    found = findings(status=0)
+    assert all(found[part].startswith("ok") for part in ("launcher", "folder", "lock", "network")), found
+    assert "2 ranks on 2 nodes" in found["launcher"]
+    assert "4 cores, 8.39 GB, 2 GPUs of about 40 GB" in found["SLURM"]
+
+    job = write_job(tmp_path, model=MODEL, slurm={"launcher": "srun --mpi=none"}, dask={"interface": "lo"})
+    found = findings(job, status=1)
+    assert re.match(r'broken .*separate MPI world.*Set slurm.launcher = "mpirun"', found["launcher"])
+    assert re.match(r'broken .*Set dask.interface = "eth0"', found["network"])
+    assert list(tmp_path.iterdir()) == [job]
+
+
+@pytest.mark.slow
+def test_srun_typed_into_an_interactive_shell_starts_one_world(slurm, tmp_path):
+    size = shlex.join([sys.executable, "-c", "from mpiscar.parallel.mpi.world import world; print(world().size)"])
+    typed = f"{size} > alone; srun --overlap --mpi=pmix {size} > launched"
+    shell = shlex.join(["srun", "--nodes=2", "--pty", "bash", "-c", f'[ "$SLURM_PROCID" != 0 ] || {{ {typed}; }}'])
+    slurm.run("script", "--quiet", "--command", shell, "/dev/null", cwd=tmp_path)  # which gives srun a terminal
+    assert (tmp_path / "alone").read_text().split() == ["1"]
+    assert (tmp_path / "launched").read_text().split() == ["2", "2"]

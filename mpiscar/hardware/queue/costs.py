@@ -20,6 +20,7 @@ _MARGIN = 1.5  # a time limit over its estimate
 _TIGHTEST_MARGIN = 1.1  # for the last job that the budget can pay for
 _AMPLE_MARGIN = 30  # for a job that goes alone, to measure the pace or after it has run too long
 _DOOMED_MARGIN = 1.4  # below _MARGIN, so that what is sent after an overrun is never taken back
+_SECOND_TRY_MARGIN = 4  # a device whose pace has changed once may change it again
 _GROWTH = 2  # of the limit of a job that has run too long
 
 
@@ -101,7 +102,10 @@ class Costs:
     def least_limit(self, planned: PlannedJob) -> int:
         """Below this the job is not worth sending."""
         reached = self.limit_reached(planned)
-        margin = _TIGHTEST_MARGIN if self.measured and not reached else _MARGIN
+        if reached:
+            margin = _SECOND_TRY_MARGIN if self.measured else _AMPLE_MARGIN
+        else:
+            margin = _TIGHTEST_MARGIN if self.measured else _MARGIN
         return math.ceil(max(margin * self.estimate(planned), _GROWTH * reached))
 
     def wanted_limit(self, planned: PlannedJob, *, alone: bool) -> int:

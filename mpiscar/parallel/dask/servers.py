@@ -4,6 +4,7 @@ Both always get an explicit host. Without one Dask listens everywhere, and guess
 """
 
 import asyncio
+import ipaddress
 import logging
 import os
 import resource
@@ -15,6 +16,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import dask
+import psutil
 from distributed import LocalCluster, Worker
 from distributed.comm import get_address_host
 from distributed.utils import get_ip, get_ip_interface
@@ -60,14 +62,38 @@ def quiet_dask() -> Iterator[None]:
         yield
 
 
+def network_addresses() -> dict[str, str]:
+    """The IPv4 address of each interface that is up and leads to other hosts."""
+    states = psutil.net_if_stats()
+    found: dict[str, str] = {}
+    for name, addresses in psutil.net_if_addrs().items():
+        is_up = name in states and states[name].isup
+        for address in addresses:
+            if is_up and address.family == socket.AF_INET and not _is_loopback(address.address):
+                found.setdefault(name, address.address)
+    return found
+
+
+def _is_loopback(address: str) -> bool:
+    return ipaddress.ip_address(address).is_loopback
+
+
 def reachable_host(interface: str | None) -> str:
     """The address at which other nodes reach this one."""
-    try:
-        return get_ip_interface(interface) if interface else socket.gethostbyname(socket.gethostname())
-    except (ValueError, OSError) as error:
-        names = ", ".join(name for _, name in socket.if_nameindex())
-        problem = f"The interface {interface!r} has no address" if interface else f"The host has no address ({error})"
-        raise InputError(f"{problem} on {socket.gethostname()}. Set dask.interface to one of {names}.") from None
+    addresses = network_addresses()
+    if interface:
+        try:
+            return get_ip_interface(interface)
+        except ValueError:
+            raise InputError(
+                f"The interface {interface!r} has no address on {socket.gethostname()}. "
+                f"Set dask.interface to one of {', '.join(addresses) or 'lo'}."
+            ) from None
+    with suppress(OSError):
+        named = socket.gethostbyname(socket.gethostname())
+        if not _is_loopback(named):  # as many a hosts file makes it
+            return named
+    return next(iter(addresses.values()), LOOPBACK)
 
 
 def allow_connections(workers: int) -> None:

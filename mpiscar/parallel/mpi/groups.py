@@ -65,7 +65,7 @@ def run_group(arguments: Sequence[str], ranks: int, *, first_on_path: Path | Non
                 group.terminate()
         if group.returncode:
             output.seek(0)
-            raise GroupFailed(f"exit status {group.returncode}: {_last_words(output.read())}")
+            raise GroupFailed(f"exit status {group.returncode}: {last_words(output.read())}")
 
 
 def end_with_parent() -> None:
@@ -97,7 +97,7 @@ def _take(stack: ExitStack, lock: Path) -> bool:
     return False
 
 
-def _last_words(output: str) -> str:
+def last_words(output: str) -> str:
     """A rank's Python error if there is one, or else the launcher's notice."""
     lines = [line.strip() for line in output.splitlines() if line.strip("- ")]
     errors = [line for line in lines if line.partition(":")[0].endswith("Error")]
