@@ -21,9 +21,10 @@ from mpiscar.hardware.circuits.timing import JOB_SECONDS, execution_seconds
 from mpiscar.hardware.settings import HardwareTable, Limits
 from mpiscar.qcnn.engines.native import scores
 from mpiscar.qcnn.network import Network
-from mpiscar.qcnn.shallow import shallow_network
+from mpiscar.qcnn.presets import TrainingPlan, training_plan
+from mpiscar.qcnn.settings import QcnnTable
 from mpiscar.qcnn.training.examples import Examples
-from mpiscar.qcnn.training.trainer import Schedule, train
+from mpiscar.qcnn.training.restarts import train
 from mpiscar.workflow.job import Job
 
 log = logging.getLogger(__name__)
@@ -48,22 +49,11 @@ class _JobSize(NamedTuple):
 _EMPTY_JOB = _JobSize(0, JOB_SECONDS, 0)
 
 
-class TrainingPlan:
-    def __init__(self, training: dict[str, Any]) -> None:
-        options: dict[str, Any] = {"convolutions": 1, "steps": 200, "restarts": 3} | training
-        self.layers = options.pop("convolutions")
-        self.restarts = options.pop("restarts")
-        self.schedule = Schedule(**options)
-
-    def network(self, qubits: int) -> Network:
-        return shallow_network(qubits, layers=self.layers)
-
-
 def plan_campaign(
     job: Job, settings: HardwareTable, scar: Scar, target: Target, *, delay: float, training: dict[str, Any]
 ) -> Campaign:
     """`delay` is the device's repetition delay, and `training` holds the job's changes to the `hardware` preset."""
-    plan = TrainingPlan(training)
+    plan = training_plan(QcnnTable(preset="hardware", **training))
     output = plan.network(scar.qubits).output
     if settings.qubits is not None:
         device.check_chain(target, settings.qubits, scar.qubits)

@@ -1,7 +1,7 @@
 """One description of a network: a list of gates that read their angles from one vector.
 
-Qubit i is site i + 1, and the ancillas come last, starting in |0>. A state's score q is the probability
-that the output qubit reads 1. Gates use the standard Pauli matrices, with R_P(a) = exp(-i a P / 2):
+The sites' qubits come first, in order, and then the ancillas, which start in |0>. A state's score q is the
+probability that the output qubit reads 1. Gates use the standard Pauli matrices, with R_P(a) = exp(-i a P / 2):
 
     u3(a, b, c) = Rz(c) Ry(b) Rz(a)
     cu3         = u3 on the second qubit where the first is 1
@@ -13,17 +13,18 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import TypeAdapter, ValidationError
 
 from mpiscar.errors import InputError
+from mpiscar.files import digest
 
 if TYPE_CHECKING:
     from qiskit import QuantumCircuit
 
 FORMAT = "mpiscar-network"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # version 1 had no `checksum`, `site_qubits` or `variants`
 MAX_QUBITS = 62
 
 # kind: (qubits, angles). Each is the QuantumCircuit method of that name.
@@ -68,15 +69,25 @@ class Gate:
             yield Gate(kind, tuple(self.qubits[side] for side in sides), (parameter,))
 
 
+@dataclass(frozen=True, kw_only=True)
+class Variant:
+    """Other angles for the same gates: from another `restart`, or from a `test` that was denied some of the scars."""
+
+    role: Literal["restart", "test"]
+    threshold: float
+    angles: tuple[float, ...]
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Network:
-    """A circuit on `sites` spins and `ancillas` more qubits. A state is marked if q > `threshold`.
+    """A circuit on `sites` sites of `site_qubits` qubits each, and `ancillas` more qubits.
 
-    A `sliding` network is placed on every window of `sites` neighbours, and q is the mean over the windows.
-    `training` records how it was made and how well it did.
+    A state is marked if q > `threshold`. A `sliding` network is placed on every window of `sites` neighbours, and q is
+    the mean over the windows. `training` records how it was made and how well it did.
     """
 
     sites: int
+    site_qubits: int = 1
     ancillas: int = 0
     output: int
     sliding: bool = False
@@ -84,9 +95,10 @@ class Network:
     training: dict[str, Any] = field(default_factory=dict, compare=False)
     gates: tuple[Gate, ...]
     angles: tuple[float, ...]
+    variants: tuple[Variant, ...] = field(default=(), compare=False)
 
     def __post_init__(self) -> None:
-        if self.sites < 1 or self.ancillas < 0 or not 2 <= self.qubits <= MAX_QUBITS:
+        if self.sites < 1 or self.site_qubits < 1 or self.ancillas < 0 or not 2 <= self.qubits <= MAX_QUBITS:
             raise InputError(f"a network needs a site, and 2 to {MAX_QUBITS} qubits in all")
         if not 0 <= self.output < self.qubits:
             raise InputError(f"the output qubit {self.output} is not one of the {self.qubits} qubits")
@@ -97,13 +109,21 @@ class Network:
                 raise InputError(f"{gate} lies outside the {self.qubits} qubits")
             if not all(0 <= index < len(self.angles) for index in gate.parameters):
                 raise InputError(f"{gate} reads past the {len(self.angles)} angles")
+        for variant in self.variants:
+            if len(variant.angles) != len(self.angles):
+                raise InputError(f'a variant does not have {len(self.angles)} angles. Delete the "variants"')
 
     def __repr__(self) -> str:
         return f"<Network: {self.kind}, {self.sites} sites, {self.qubits} qubits, {len(self.angles)} angles>"
 
     @property
+    def inputs(self) -> int:
+        """The qubits that hold the state."""
+        return self.sites * self.site_qubits
+
+    @property
     def qubits(self) -> int:
-        return self.sites + self.ancillas
+        return self.inputs + self.ancillas
 
     @property
     def kind(self) -> str:
@@ -111,7 +131,12 @@ class Network:
         return "sliding" if self.sliding else "whole-chain"
 
     def with_angles(self, angles: Iterable[float]) -> Self:
-        return replace(self, angles=tuple(map(float, angles)))
+        return replace(self, angles=tuple(map(float, angles)), variants=())
+
+    def with_role(self, role: str) -> list[Self]:
+        """The variants of one role, each as a network."""
+        chosen = [variant for variant in self.variants if variant.role == role]
+        return [replace(self.with_angles(variant.angles), threshold=variant.threshold) for variant in chosen]
 
     def to_qiskit(self) -> "QuantumCircuit":
         """The circuit in standard gates, without measurements. `metadata["output_qubit"]` gives q."""
@@ -134,21 +159,31 @@ class Network:
 
     def to_json(self) -> str:
         """Readable text, a gate to a line, that `from_json` turns back into an equal network."""
-        fields = {"format": FORMAT, "format_version": FORMAT_VERSION, **vars(self)}
-        texts = {name: json.dumps(value) for name, value in fields.items() if name != "gates"}
-        texts["gates"] = "[\n" + ",\n".join(f"    {json.dumps(vars(gate))}" for gate in self.gates) + "\n  ]"
+        lists = {"gates": list(map(vars, self.gates)), "variants": list(map(vars, self.variants))}
+        content = vars(self) | lists
+        header = {"format": FORMAT, "format_version": FORMAT_VERSION, "checksum": digest(content)}
+        texts = {name: json.dumps(value) for name, value in (header | content).items()}
+        for name, items in lists.items():
+            if items:
+                texts[name] = "[\n" + ",\n".join(f"    {json.dumps(item)}" for item in items) + "\n  ]"
         return "{\n" + ",\n".join(f'  "{name}": {text}' for name, text in texts.items()) + "\n}\n"
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
+        """A file that was written by hand needs no checksum. Where there is one, it must hold."""
         try:
             fields: Any = json.loads(text)
         except (ValueError, RecursionError) as error:
             raise InputError(f"it is not JSON ({error})") from None
         if not isinstance(fields, dict) or fields.pop("format", None) != FORMAT:
             raise InputError(f'it lacks "format": "{FORMAT}"')
-        if (version := fields.pop("format_version", None)) != FORMAT_VERSION:
-            raise InputError(f"its format version is {version}, and this mpiscar reads {FORMAT_VERSION}")
+        if (version := fields.pop("format_version", None)) not in range(1, FORMAT_VERSION + 1):
+            raise InputError(f"its format version is {version}, and this mpiscar reads 1 to {FORMAT_VERSION}")
+        if "checksum" in fields and fields.pop("checksum") != digest(fields):
+            raise InputError(
+                'it has changed since it was written. If you edited it on purpose, delete its "checksum" line. '
+                "If not, it is damaged: restore it, or train it again"
+            )
         if unknown := sorted(fields.keys() - cls.__dataclass_fields__):
             raise InputError(f"it has the unknown key {unknown[0]!r}")
         try:
@@ -183,5 +218,5 @@ class Builder:
 
     def network(self, *, sites: int, ancillas: int = 0, output: int) -> Network:
         """The untrained network, with every angle 0."""
-        gates, angles = tuple(self._gates), (0.0,) * self._angles
-        return Network(sites=sites, ancillas=ancillas, output=output, gates=gates, angles=angles)
+        angles = (0.0,) * self._angles
+        return Network(sites=sites, ancillas=ancillas, output=output, gates=tuple(self._gates), angles=angles)

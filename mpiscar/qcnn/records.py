@@ -13,6 +13,7 @@ class Training(Record):
     stage = "train"
 
     networks: list[str] = field(default_factory=list)
+    digests: list[str] = field(default_factory=list)  # of their files
     classifier: str = ""
     sites: int = 0
     angles: int = 0
@@ -30,3 +31,5 @@ class Classification(Record):
     marked_share: float = 0.0
     held_out: list[dict[str, Any]] = field(default_factory=list)
     failure: str | None = None
+    # `how` some scars came to be unseen, and the `ranks` of each: by `q`, by `entropy`, and `among` how many.
+    test: dict[str, Any] = field(default_factory=dict)

@@ -10,7 +10,8 @@ def shallow_network(sites: int, *, layers: int = 1) -> Network:
     outermost qubit and its neighbour, and retires the outer one. Without Rzz such a gate takes two CZs, so
     the network has 2 (sites - 1) layers of them and needs no swap and no ancilla.
     """
-    builder, middle = Builder(), sites // 2
+    builder = Builder()
+    middle = sites // 2
     builder.add("u3", *((qubit,) for qubit in range(sites)))
     from_left = [(outer, outer + 1) for outer in range(middle)]
     from_right = [(outer, outer - 1) for outer in range(sites - 1, middle, -1)]

@@ -1,4 +1,4 @@
-"""Towers of large overlap with the reference state, and the numerical scars in them."""
+"""The evenly spaced peaks in a reviving state's spectral function, and the approximate scar under each."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,24 +12,35 @@ from mpiscar.basis.symmetry import chiral_sites
 from mpiscar.communicator import SERIAL, Communicator
 from mpiscar.scars.named import mean_value
 from mpiscar.spectrum.blocks import block_labels, block_problem
-from mpiscar.spectrum.levels import level_numbers
 from mpiscar.spectrum.plan.density import spectral_function
 
 NO_OVERLAP = 1e-12
+_STEPS = 300  # of Lanczos: enough to tell the peaks apart
+_TARGET_STEPS = 2000  # and enough to place each among the levels near it
+_MERGING = 0.25  # of the mean distance between Lanczos's nodes. Nearer ones are one level, or one split peak
+_TIE_BREAK = 1e-3  # of a node's own weight, which picks the highest of those that were merged
+_SPREADS = 30  # how long the fidelity is followed, in units of 1 / (the state's spread in energy)
+_TIMES = 1500
+_CLEAR_REVIVAL = 0.7  # of the highest one's amplitude
 
 
 @dataclass(frozen=True)
-class Tower:
-    """The energies from `low` to `high`, which hold at most `weight` of the reference state."""
+class Peak:
+    """A peak at `energy`. It owns the energies from `low` to `high`, which hold at most `weight` of the state."""
 
-    peak: float
+    energy: float
     low: float
     high: float
     weight: float
 
 
 def has_towers(model: Model, sector: Sector) -> bool:
+    """Whether the model names a reference state in this sector, and takes its scars from that."""
     return model.towers != 0 and model.reference is not None and model.reference in sector
+
+
+def names_towers(model: Model) -> bool:
+    return any(has_towers(model, sector) for sector in model.sectors)
 
 
 def reference_spectrum(
@@ -41,8 +52,8 @@ def reference_spectrum(
         if not Block.build(sector, symmetry, orbit_of=model.reference).dimension:
             continue
         block = Block.build(sector, symmetry)
-        state = block.from_sites(model.reference_vector(sector))[:, 0]
-        if state @ state > NO_OVERLAP:
+        state = block.project(np.array([model.reference]), np.ones(1))
+        if np.vdot(state, state).real > NO_OVERLAP:
             problem = block_problem(model, block, comm)
             parts.append(spectral_function(problem, state[problem.rows.start : problem.rows.stop], steps))
     energies, weights = np.concatenate(parts, axis=1)
@@ -50,80 +61,91 @@ def reference_spectrum(
     return energies[order], weights[order]
 
 
-def find_towers(model: Model, sector: Sector, *, steps: int = 300, comm: Communicator = SERIAL) -> list[Tower]:
-    """Walk outwards from the central peak, taking the highest peak about one spacing further each time.
+def find_peaks(model: Model, sector: Sector, *, steps: int = _STEPS, comm: Communicator = SERIAL) -> list[Peak]:
+    """Walk outwards from the central peak, taking the highest one about one spacing further each time.
 
-    Towers meet halfway between their peaks. More `steps` place the peaks more precisely.
+    Peaks own the energies up to halfway to the next. More `steps` place them more precisely.
     """
     energies, weights = reference_spectrum(model, sector, steps, comm)
-    chiral, width = chiral_sites(model) is not None, np.ptp(energies)
+    width = np.ptp(energies)
     if not width:
-        return [Tower(float(energies[0]), -np.inf, np.inf, 1.0)]
+        return [Peak(float(energies[0]), -np.inf, np.inf, 1.0)]
     spacing = width / (2 * model.towers) if model.towers else _revival_frequency(energies, weights)
-    # Lanczos may return a level twice, or split a peak over neighbours, so sum over a narrow range.
-    below = np.r_[0, np.cumsum(weights)]
-    reach = 0.25 * width / steps
-    heights = below[np.searchsorted(energies, energies + reach)] - below[np.searchsorted(energies, energies - reach)]
-    heights += 1e-3 * weights
+    heights = _merged(energies, weights, _MERGING * width / steps)
+    if chiral_sites(model) is not None:
+        upper = _walk(energies, weights, heights, 0.0, spacing)
+        tops = [*(-top for top in reversed(upper)), 0.0, *upper]
+    else:
+        centre = float(energies[np.argmax(heights)])
+        lower = _walk(energies, weights, heights, centre, -spacing)
+        tops = [*reversed(lower), centre, *_walk(energies, weights, heights, centre, spacing)]
 
-    peaks = [0.0 if chiral else float(energies[np.argmax(heights)])]
-    for direction in (1,) if chiral else (1, -1):
-        latest = peaks[0]
-        while np.any(direction * (energies - latest) > spacing / 2):
-            latest += direction * spacing
-            near = np.flatnonzero(np.abs(energies - latest) <= spacing / 2)
-            if weights[near].sum() > NO_OVERLAP:
-                latest = float(energies[near[np.argmax(heights[near])]])
-                peaks.append(latest)
-    peaks = sorted([*peaks, *(-peak for peak in peaks[1:] if chiral)])
-
-    edges = [-np.inf, *(np.add(peaks[1:], peaks[:-1]) / 2).tolist(), np.inf]
+    edges = [-np.inf, *(np.add(tops[1:], tops[:-1]) / 2).tolist(), np.inf]
     slack = 2 * width / steps  # the quadrature places weight only to within the spacing of its nodes
     return [
-        Tower(peak, low, high, float(weights[(low - slack < energies) & (energies < high + slack)].sum()))
-        for peak, low, high in zip(peaks, edges, edges[1:], strict=False)
+        Peak(top, low, high, float(weights[(low - slack < energies) & (energies < high + slack)].sum()))
+        for top, low, high in zip(tops, edges, edges[1:], strict=False)
     ]
+
+
+def _merged(energies: np.ndarray, weights: np.ndarray, reach: float) -> np.ndarray:
+    """The weight within `reach` of each node."""
+    below = np.r_[0, np.cumsum(weights)]
+    near = below[np.searchsorted(energies, energies + reach)] - below[np.searchsorted(energies, energies - reach)]
+    return near + _TIE_BREAK * weights
+
+
+def _walk(energies: np.ndarray, weights: np.ndarray, heights: np.ndarray, start: float, step: float) -> list[float]:
+    """The peaks from `start` to the end of the spectrum that `step` points to."""
+    tops = []
+    latest = start
+    while np.any((energies - latest) / step > 1 / 2):
+        latest += step
+        near = np.flatnonzero(np.abs(energies - latest) <= abs(step) / 2)
+        if weights[near].sum() > NO_OVERLAP:
+            latest = float(energies[near[np.argmax(heights[near])]])
+            tops.append(latest)
+    return tops
 
 
 def _revival_frequency(energies: np.ndarray, weights: np.ndarray) -> float:
     """2 pi over the time of the first clear revival."""
     spread = np.sqrt(np.cov(energies, aweights=weights, bias=True))
-    times = np.linspace(0, 30 / spread, 1500)
-    fidelity = np.abs(np.exp(-1j * np.outer(times, energies)) @ weights)
-    maxima = 1 + np.flatnonzero((fidelity[1:-1] > fidelity[:-2]) & (fidelity[1:-1] >= fidelity[2:]))
-    first = maxima[fidelity[maxima] >= 0.7 * fidelity[maxima].max()][0] if len(maxima) else -1
+    times = np.linspace(0, _SPREADS / spread, _TIMES)
+    amplitude = np.abs(np.exp(-1j * np.outer(times, energies)) @ weights)
+    maxima = 1 + np.flatnonzero((amplitude[1:-1] > amplitude[:-2]) & (amplitude[1:-1] >= amplitude[2:]))
+    first = maxima[amplitude[maxima] >= _CLEAR_REVIVAL * amplitude[maxima].max()][0] if len(maxima) else -1
     return float(2 * np.pi / times[first])
 
 
 def scar_energies(model: Model, sector: Sector, comm: Communicator = SERIAL) -> list[float]:
-    """Where to look for scars: the towers' peaks, or failing those the exact scars' own energies."""
+    """Where to look for scars: the reference state's peaks, or failing those the exact scars' own energies."""
     if has_towers(model, sector):
-        return [tower.peak for tower in find_towers(model, sector, steps=2000, comm=comm)]
+        return [peak.energy for peak in find_peaks(model, sector, steps=_TARGET_STEPS, comm=comm)]
     configurations = sector.configurations()
     return [mean_value(model.operator, (configurations, scar)) for scar in model.exact_scars(sector).T]
 
 
-def numerical_scars(
-    towers: list[Tower],
+def scar_levels(
+    peaks: list[Peak],
     energies: np.ndarray,
+    levels: np.ndarray,
     overlaps: np.ndarray,
+    *,
     tolerance: float,
-    solved: Callable[[float, float], bool],
-) -> np.ndarray:
-    """Which states span the reference state's projection on the level of largest overlap in each tower.
+    covers: Callable[[float, float], bool],
+) -> list[int]:
+    """Under each peak, the one of the states' `levels` that has the largest overlap with the reference state.
 
-    A tower that peaks at E = 0 takes the zero modes. Any other level counts only if the whole tower is
-    `solved`, or if what is left of the tower's weight could not beat it.
+    A peak at E = 0 takes the zero modes. Any other level counts only if the states cover all of the peak's
+    energies, or if what is left of the peak's weight could not beat it.
     """
-    numbers = level_numbers(energies, tolerance)
-    level_overlaps = np.bincount(numbers, overlaps)[numbers]
-    scars = np.zeros(len(energies), bool)
-    for tower in towers:
-        inside = (tower.low <= energies) & (energies < tower.high)
-        if tower.peak == 0:
-            scars |= np.abs(energies) <= tolerance
-        elif inside.any():
-            best = np.argmax(np.where(inside, level_overlaps, -1))
-            if solved(tower.low, tower.high) or level_overlaps[best] >= tower.weight - overlaps[inside].sum():
-                scars |= numbers == numbers[best]
-    return scars & (overlaps > NO_OVERLAP)
+    level_overlaps = np.bincount(levels, overlaps)[levels]
+    winners = []
+    for peak in peaks:
+        inside = np.abs(energies) <= tolerance if peak.energy == 0 else (peak.low <= energies) & (energies < peak.high)
+        best = np.argmax(np.where(inside, level_overlaps, -1))
+        unbeatable = peak.energy == 0 or level_overlaps[best] >= peak.weight - overlaps[inside].sum()
+        if inside[best] and level_overlaps[best] > NO_OVERLAP and (unbeatable or covers(peak.low, peak.high)):
+            winners.append(int(levels[best]))
+    return winners

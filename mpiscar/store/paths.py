@@ -24,6 +24,7 @@ class RunPaths:
         self.figures = folder / "figures"
         self.candidates = folder / "candidates.csv"
         self.scars = folder / "scars.csv"
+        self.rules = folder / "rules.toml"
         self.quench = folder / "quench.csv"
 
         self.hardware = folder / "hardware"
@@ -46,5 +47,5 @@ class RunPaths:
     def outputs(self) -> list[Path]:
         """What a run would overwrite in a folder of the user's own."""
         networks = [self.networks, self.network_json, self.network_qasm]
-        tables = [self.candidates, self.scars, self.quench, self.sweep_table, self.sweep_summary]
+        tables = [self.candidates, self.scars, self.rules, self.quench, self.sweep_table, self.sweep_summary]
         return [self.report, self.figures, self.summary, *networks, *tables]

@@ -1,172 +1,135 @@
-"""What a job asks to have trained: which network, on the scars of which chain, and under which key."""
+"""What a job asks to have trained: which network, on which scars, and under which key."""
 
-import hashlib
-from contextlib import suppress
-from dataclasses import dataclass, fields, replace
+from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import Any
 
-import numpy as np
-
-from mpiscar.basis.sector import Sector
 from mpiscar.errors import InputError
 from mpiscar.files import digest
-from mpiscar.models.table import ModelTable
-from mpiscar.qcnn.layout import enhanced_qcnn
 from mpiscar.qcnn.network import Network
 from mpiscar.qcnn.placement import SiteBasis
-from mpiscar.qcnn.shallow import shallow_network
-from mpiscar.qcnn.training.trainer import Schedule
-from mpiscar.qcnn.training.training_set import KnownScars, TrainingSet
-from mpiscar.scars.span import scar_span
-from mpiscar.scars.towers import has_towers
-from mpiscar.spectrum.blocks import block_labels
-from mpiscar.store.store import Store
-from mpiscar.store.table import StoredStates
+from mpiscar.qcnn.presets import TrainingPlan, training_plan
+from mpiscar.qcnn.settings import MAX_WINDOW_QUBITS
+from mpiscar.qcnn.training.training_set import KnownScar, TrainingSet
+from mpiscar.scars.towers import names_towers
+from mpiscar.workflow.context import Context
 from mpiscar.workflow.job import Job
+from mpiscar.workflow.stages.train import Train
+from mpiscar.workflow.teacher import Teacher, default_window, find_teacher
 
-AFFORDABLE_SITES = 13  # a whole-chain network trains in under a minute up to here, and doubles with each site
-DEFAULT_WINDOW = 10
+AFFORDABLE_QUBITS = 13  # a whole-chain network trains in under a minute up to here, and doubles with each qubit
 MAX_TRAINED_QUBITS = 22
-SHORT_SITES, SHORT_DIMENSION = 18, 13_000  # a chain that is solved just for its scars
+_TEST_STRIDE = 3  # a test is denied about every third energy of the upper half
+_ENERGY_DECIMALS = 7
+
+Level = tuple[int, float | None]
+"""A sector, and an energy in it. None stands for all of them."""
+
+
+def wanted_window(job: Job) -> int | None:
+    """The sites that the network is to see, or None for the whole chain."""
+    lattice = job.model.build().lattice
+    if job.qcnn.sliding_sites is not None:
+        return job.qcnn.sliding_sites or None
+    return None if lattice.n * lattice.bits <= AFFORDABLE_QUBITS else default_window(lattice)
+
+
+def planned_network(job: Job) -> Network | None:
+    """Before the solve: the shape of the network, if one may be trained. Refuses what training could not do."""
+    model = job.model.build()
+    lattice = model.lattice
+    window = wanted_window(job)
+    if window and window > lattice.n:
+        raise InputError(f"qcnn.sliding_sites = {window} is more than the chain's {lattice.n} sites. Lower it.")
+    if window and window * lattice.bits > MAX_WINDOW_QUBITS:
+        raise InputError(
+            f"qcnn.sliding_sites = {window} takes {window * lattice.bits} qubits on sites of {lattice.levels} levels, "
+            f"and the limit is {MAX_WINDOW_QUBITS}. Lower it to {MAX_WINDOW_QUBITS // lattice.bits}."
+        )
+    labels = [sector.label for sector in model.sectors]
+    if not set(job.qcnn.hold_out) < set(labels):
+        raise InputError(f"qcnn.hold_out must name some, but not all, of the sectors {labels}.")
+    if job.qcnn.sliding_sites == 0 and model.towers != 0 and not names_towers(model) and not model.has_exact_scars:
+        raise InputError(
+            f"A whole-chain network needs scars of its own length, and this model has none at n = {lattice.n}. "
+            "Leave qcnn.sliding_sites out, to train on a chain that has."
+        )
+    if not (job.scars.discover or model.has_exact_scars or model.towers != 0):
+        return None
+    plan = training_plan(job.qcnn, sliding=bool(window), frozen_sites=bool(lattice.frozen))
+    network = plan.network(window or lattice.n, site_qubits=lattice.bits)
+    if network.qubits > MAX_TRAINED_QUBITS:
+        raise InputError(
+            f"Training takes at most {MAX_TRAINED_QUBITS} qubits, and this network has {network.qubits}. "
+            f"Set qcnn.sliding_sites = {default_window(lattice)}, or give a trained qcnn.network."
+        )
+    return network
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """`teacher` is the chain whose scars are learned: the job's own, or a shorter one of the same model."""
-
     job: Job
-    teacher: ModelTable
+    teacher: Teacher
     window: int | None
 
     @classmethod
-    def of(cls, job: Job) -> "Recipe | None":
-        """None where the model names no scars to learn from."""
-        n, window = job.model.n, job.qcnn.sliding_sites
-        if window and window > n:
-            raise InputError(f"qcnn.sliding_sites = {window} is more than the chain's {n} sites. Lower it.")
-        own_scars = _has_scars(job.model)
-        if own_scars and (window == 0 or (window is None and n <= AFFORDABLE_SITES)):
-            return cls(job, job.model, None)
-        teacher = job.model if own_scars and not _numerical(job.model) else _short_chain(job.model, window)
-        if teacher is None and not own_scars:
+    def of(cls, context: Context) -> "Recipe | None":
+        """None where there is no scar to learn from."""
+        job = context.job
+        window = wanted_window(job)
+        teacher = find_teacher(context, window=window)
+        if teacher is None or all(scar.sector in job.qcnn.hold_out for scar in teacher.scars):
             return None
-        if window == 0:
-            raise InputError(
-                f"A whole-chain network needs scars of its own length, and this model has none at n = {n}. "
-                "Leave qcnn.sliding_sites out, to train on a chain that has."
-            )
-        return cls(job, teacher or job.model, window or min(DEFAULT_WINDOW, n))
-
-    def __post_init__(self) -> None:
-        labels = [sector.label for sector in self.teacher.build().sectors]
-        if not set(self.job.qcnn.hold_out) < set(labels):
-            raise InputError(f"qcnn.hold_out must name some, but not all, of the sectors {labels}.")
-        if self.network.qubits > MAX_TRAINED_QUBITS:
-            raise InputError(
-                f"Training takes at most {MAX_TRAINED_QUBITS} qubits, and this network has {self.network.qubits}. "
-                "Set qcnn.sliding_sites = 10, or give a trained qcnn.network."
-            )
+        if window is None and teacher.model.n != job.model.n:
+            if job.qcnn.sliding_sites == 0:
+                return None
+            window = default_window(context.model.lattice)
+        return cls(job, teacher, window)
 
     @cached_property
-    def settings(self) -> dict[str, Any]:
-        return self.job.qcnn.training_settings(sliding=bool(self.window), exact_scars=not _numerical(self.teacher))
+    def plan(self) -> TrainingPlan:
+        return training_plan(
+            self.job.qcnn,
+            sliding=bool(self.window),
+            exact_scars=self.teacher.is_exact,
+            frozen_sites=bool(self.teacher.model.lattice.frozen),
+        )
 
     @cached_property
     def network(self) -> Network:
-        sites, settings = self.window or self.teacher.n, self.settings
-        if settings["preset"] == "hardware":
-            network = shallow_network(sites, layers=settings["convolutions"])
-        else:
-            shape = {key: settings[key] for key in ("ancillas", "convolutions", "preprocessing", "shared")}
-            network = enhanced_qcnn(sites, **shape)
-        return replace(network, sliding=bool(self.window))
-
-    @property
-    def schedule(self) -> Schedule:
-        return Schedule(**{f.name: self.settings[f.name] for f in fields(Schedule) if f.name in self.settings})
-
-    @property
-    def _symmetric(self) -> bool:
-        return self.job.spectrum.symmetries != "none"
-
-    @property
-    def _from_store(self) -> bool:
-        """Whether the scars are too costly to solve for again, as on a long chain that cannot be shortened."""
-        return _numerical(self.teacher) and _dimension(self.teacher) > SHORT_DIMENSION
+        lattice = self.teacher.model.lattice
+        return self.plan.network(self.window or lattice.n, site_qubits=lattice.bits)
 
     @cached_property
     def key(self) -> str:
-        """Equal for jobs that train the same network. Exact scars count for themselves, not for the couplings."""
-        model = self.teacher.build()
-        scars: Any = self.teacher.record(), self._from_store and self.job.spectrum.selection()
-        if not _numerical(self.teacher):
-            scars = [
-                (
-                    repr(sector),
-                    [block.name for block in block_labels(model, sector, symmetric=self._symmetric)],
-                    hashlib.sha256((model.exact_scars(sector).round(10) + 0.0).tobytes()).hexdigest(),
-                )
-                for sector in model.sectors
-            ]
-        choices = self.settings, vars(self.schedule), self.window, sorted(self.job.qcnn.hold_out), self._symmetric
-        return digest(self.job.seed, choices, scars)
+        """Equal for jobs that train the same network."""
+        choices = asdict(self.plan), self.job.qcnn.scar_target, self.window, sorted(self.job.qcnn.hold_out)
+        return digest(Train.version, self.job.seed, choices, self.teacher.identity(), self.test_levels)
 
-    def training_set(self, store: Store) -> TrainingSet:
-        model = self.teacher.build()
-        sectors = [
-            KnownScars(
-                SiteBasis(model.n, model.lattice.ring, sector.configurations()),
-                _stored_scars(store, sector)
-                if self._from_store
-                else scar_span(model, sector, symmetric=self._symmetric),
-                held_out=sector.label in self.job.qcnn.hold_out,
-            )
-            for sector in model.sectors
-        ]
-        if not any(sector.span.shape[1] and not sector.held_out for sector in sectors):
-            remedy = 'Solve for them, with spectrum.target = "scars"' if self._from_store else "Shorten qcnn.hold_out"
-            raise InputError(f"The run has no known scar to train on. {remedy}.")
-        return TrainingSet(self.network, sectors)
+    @cached_property
+    def test_levels(self) -> list[Level]:
+        """The scars that a test restart is denied. None are where the network itself will meet unseen ones."""
+        if self.job.qcnn.hold_out or self.teacher.model.n != self.job.model.n:
+            return []
+        scars = self.teacher.scars
+        in_bulk = sorted({_level(scar) for scar in scars if scar.in_bulk})
+        levels = in_bulk[len(in_bulk) // 2 :: _TEST_STRIDE]
+        if all(_level(scar) in levels for scar in scars):
+            return []
+        partly_taught = {scar.sector for scar in scars if _level(scar) not in levels}
+        # Naming only the sector keeps the couplings out of the key.
+        return [(sector, energy if sector in partly_taught else None) for sector, energy in levels]
+
+    def training_set(self, *, test: bool = False) -> TrainingSet:
+        model = self.teacher.model
+        denied = self.test_levels if test else [(sector, None) for sector in self.job.qcnn.hold_out]
+        is_denied = [_level(scar) in denied or (scar.sector, None) in denied for scar in self.teacher.scars]
+        return TrainingSet(
+            self.network,
+            {sector.label: SiteBasis(model.lattice, sector.configurations()) for sector in model.sectors},
+            taught=[scar for scar, held in zip(self.teacher.scars, is_denied, strict=True) if not held],
+            held_out=[scar for scar, held in zip(self.teacher.scars, is_denied, strict=True) if held],
+        )
 
 
-def _stored_scars(store: Store, sector: Sector) -> np.ndarray:
-    stored = StoredStates.read(store)
-    batches = map(stored.locate, store.published["known"]["flags"]["known_scar"])
-    columns = [
-        store.block(b.slice, sector).to_sites(store.amplitudes(b)) for b in batches if b.slice.sector == sector.label
-    ]
-    return np.hstack([np.zeros((sector.dimension, 0)), *columns])
-
-
-def _dimension(table: ModelTable) -> int:
-    return sum(sector.dimension for sector in table.build().sectors)
-
-
-def _numerical(table: ModelTable) -> bool:
-    model = table.build()
-    return any(has_towers(model, sector) for sector in model.sectors)
-
-
-def _has_scars(table: ModelTable) -> bool:
-    model = table.build()
-    return _numerical(table) or any(model.exact_scars(sector).shape[1] for sector in model.sectors)
-
-
-def _short_chain(table: ModelTable, window: int | None) -> ModelTable | None:
-    """The longest chain of this model that has numerical scars and is quick to solve."""
-    for n in range(SHORT_SITES, (window or min(DEFAULT_WINDOW, table.n)) - 1, -1):
-        with suppress(InputError):  # the model does not exist at every length
-            short = table.resized(n, **_filling(table, n))
-            if _numerical(short) and _dimension(short) <= SHORT_DIMENSION:
-                return short
-    return None
-
-
-def _filling(table: ModelTable, n: int) -> dict[str, Any]:
-    """The sectors of the same density on n sites. A preset's reference state lies in its default sector."""
-    record = table.record()
-    if table.name != "custom" and table.reference is None:
-        return {key: None for key in ("n_dw", "particles") if key in record}
-    counts = {key: record[key] for key in ("n_dw", "particles", "walls") if record.get(key)}
-    return {key: np.rint(np.multiply(value, n / table.n)).astype(int).tolist() for key, value in counts.items()}
+def _level(scar: KnownScar) -> tuple[int, float]:
+    return scar.sector, round(scar.energy, _ENERGY_DECIMALS) + 0.0

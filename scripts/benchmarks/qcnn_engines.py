@@ -27,7 +27,7 @@ from mpiscar.qcnn.engines import native
 from mpiscar.qcnn.engines.fusion import fuse, fused_circuit
 from mpiscar.qcnn.engines.gradient import Differentiator
 from mpiscar.qcnn.layout import enhanced_qcnn
-from mpiscar.qcnn.placement import qiskit_indices
+from mpiscar.qcnn.placement import reversed_bits
 
 TOLERANCES = {"qsim": 1e-5, "Lightning": 1e-4, "Aer": 1e-3}  # Aer adds up its probabilities in single precision
 
@@ -116,7 +116,7 @@ def problem(sites, basis, count, peer_count):
     states = rng.normal(size=(len(basis), count))
     states = (states / np.linalg.norm(states, axis=0)).T
     vectors = np.zeros((peer_count, 1 << network.qubits), np.complex64)
-    vectors[:, qiskit_indices(basis, sites)] = states[:peer_count]
+    vectors[:, reversed_bits(basis, sites)] = states[:peer_count]
     return network.with_angles(rng.normal(0, 0.2, len(network.angles))), states, vectors
 
 

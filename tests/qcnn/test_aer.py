@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from qiskit.quantum_info import DensityMatrix, Kraus, pauli_basis
 
+from mpiscar.basis.lattice import Lattice
 from mpiscar.errors import InputError
 from mpiscar.qcnn.engines import aer, aer_mpi
 from mpiscar.qcnn.layout import enhanced_qcnn
@@ -19,12 +20,12 @@ def case(seed, n, *, sites=None, ring=False, count=3):
     rng = np.random.default_rng(seed)
     network = random_network(rng, sites or n, ancillas=1, sliding=sites is not None)
     configurations = np.sort(rng.choice(2**n, 2**n // 3, replace=False))
-    return network, SiteBasis(n, ring, configurations), random_states(rng, len(configurations), count)
+    return network, SiteBasis(Lattice(n, ring), configurations), random_states(rng, len(configurations), count, True)
 
 
 def noisy_score(network, chain, state, noise):
-    vector = np.zeros(2**network.qubits)
-    vector[[int(f"{c:0{chain.n}b}"[::-1], 2) for c in chain.configurations]] = state
+    vector = np.zeros(2**network.qubits, complex)
+    vector[[int(f"{c:0{chain.lattice.n}b}"[::-1], 2) for c in chain.configurations]] = state
     rho, circuit = DensityMatrix(vector), network.to_qiskit()
     for gate in circuit.data:
         qubits = [circuit.find_bit(qubit).index for qubit in gate.qubits]

@@ -1,4 +1,6 @@
 import json
+from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,7 +10,7 @@ from scipy.linalg import expm
 from mpiscar.errors import InputError
 from mpiscar.qcnn.engines.fusion import fuse, fused_circuit
 from mpiscar.qcnn.layout import enhanced_qcnn
-from mpiscar.qcnn.network import Builder, Gate, Network
+from mpiscar.qcnn.network import Builder, Gate, Network, Variant
 from tests.qcnn.reference import random_network, random_states
 
 
@@ -64,7 +66,7 @@ def test_a_file_gives_the_same_network_back(tmp_path, encoding):
     ("change", "complaint"),
     [
         ({"format": "other"}, "lacks"),
-        ({"format_version": 2}, "version is 2"),
+        ({"format_version": 3}, "version is 3"),
         ({"treshold": 0.2}, "unknown key 'treshold'"),
         ({"output": 9}, "output qubit 9"),
         ({"angles": [0.1]}, "reads past"),
@@ -77,9 +79,37 @@ def test_a_file_gives_the_same_network_back(tmp_path, encoding):
 )
 def test_a_bad_file_is_refused_by_name(tmp_path, change, complaint):
     fields = json.loads(random_network(np.random.default_rng(0), 3).to_json()) | change
+    del fields["checksum"]
     (tmp_path / "net.json").write_text(json.dumps(fields))
     with pytest.raises(InputError, match=rf"net\.json.*{complaint}"):
         Network.load(tmp_path / "net.json")
+
+
+def test_no_flipped_bit_gives_another_network():
+    plain = random_network(np.random.default_rng(2), 2, gates=2, training={"loss": 0.25})
+    network = replace(plain, variants=(Variant(role="restart", threshold=0.5, angles=plain.angles),))
+    text = network.to_json().encode()
+    for place in np.random.default_rng(0).choice(8 * len(text), 600):
+        flipped = bytearray(text)
+        flipped[place // 8] ^= 1 << place % 8
+        with suppress(InputError):
+            assert Network.from_json(bytes(flipped)).to_json().encode() == text
+
+
+def test_an_edited_file_names_the_remedy_which_works():
+    edited = random_network(np.random.default_rng(0), 3).to_json().replace('"threshold": 0.5', '"threshold": 0.7')
+    with pytest.raises(InputError, match='delete its "checksum" line'):
+        Network.from_json(edited)
+    without = "".join(line for line in edited.splitlines(keepends=True) if "checksum" not in line)
+    assert Network.from_json(without).threshold == 0.7
+
+
+def test_a_file_of_version_1_loads():
+    gates = [{"kind": "ry", "qubits": [1], "parameters": [0]}]
+    fields = {"format": "mpiscar-network", "format_version": 1, "sites": 2, "output": 1, "angles": [1], "gates": gates}
+    assert Network.from_json(json.dumps(fields)) == Network(
+        sites=2, output=1, gates=(Gate("ry", (1,), (0,)),), angles=(1,)
+    )
 
 
 def test_qasm_holds_the_gates_and_measures_the_output():

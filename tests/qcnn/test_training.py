@@ -4,7 +4,9 @@ import pytest
 from mpiscar.models.xorx import tower_scar, xorx
 from mpiscar.qcnn.layout import enhanced_qcnn
 from mpiscar.qcnn.training.examples import Examples
-from mpiscar.qcnn.training.trainer import Schedule, Trainer, train
+from mpiscar.qcnn.training.restarts import train
+from mpiscar.qcnn.training.schedule import Schedule
+from mpiscar.qcnn.training.trainer import Trainer
 from tests.qcnn.reference import qiskit_scores, random_states
 
 SECTOR = xorx(8, n_dw=[2]).sector()

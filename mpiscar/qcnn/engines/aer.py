@@ -1,6 +1,6 @@
 """Scores from Qiskit Aer: exact, or from shots, with or without noise. Aer holds the whole chain's 2^n amplitudes."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from mpiscar.errors import InputError, MpiscarError
 from mpiscar.parallel.resources import memory_limit
 from mpiscar.parallel.stopping import check_stop
 from mpiscar.qcnn.network import Network
-from mpiscar.qcnn.placement import Noise, SiteBasis, placements, qiskit_indices
+from mpiscar.qcnn.placement import Noise, SiteBasis, placements, reversed_bits
 from mpiscar.text import size_text
 
 if TYPE_CHECKING:
@@ -18,18 +18,40 @@ if TYPE_CHECKING:
 
 _COPIES = 4  # the input in NumPy, in the circuit and in Aer, and Aer's working state
 _AMPLITUDES_PER_RUN = 1 << 20  # small circuits share a call
+_CIRCUITS_PER_RUN = 64  # and a request to stop is seen between calls
+_MAX_MIXED_QUBITS = 12  # a density matrix of 270 MB
+
+
+def register_qubits(network: Network, n: int) -> int:
+    """The qubits of all n sites, and the ancillas."""
+    return n * network.site_qubits + network.ancillas
+
+
+@dataclass(frozen=True, eq=False)
+class Register:
+    """Each basis state's place in a statevector of `qubits` qubits, and a row for each placement of the network."""
+
+    qubits: int
+    indices: NDArray[np.int64]
+    places: NDArray[np.int64]
+
+    @classmethod
+    def of(cls, network: Network, basis: SiteBasis) -> "Register":
+        qubits = register_qubits(network, basis.lattice.n)
+        indices = reversed_bits(basis.as_qubits(), qubits - network.ancillas)
+        return cls(qubits, indices, np.array(placements(network, basis.lattice)))
 
 
 def method(qubits: int, shots: int | None, noise: Noise | None) -> str:
     """Noisy gates take a density matrix, or else a statevector for each shot where that is less work."""
     noisy = noise is not None and bool(noise.one_qubit or noise.two_qubit)
-    return "density_matrix" if noisy and (shots is None or (shots > 2**qubits and qubits <= 12)) else "statevector"
+    matrix_is_cheaper = shots is None or (shots > 2**qubits and qubits <= _MAX_MIXED_QUBITS)
+    return "density_matrix" if noisy and matrix_is_cheaper else "statevector"
 
 
 def check(network: Network, n: int, *, shots: int | None = None, noise: Noise | None = None, ranks: int = 1) -> None:
     """Refuse what would not fit in memory. Each of a group's ranks is given the whole input."""
-    placements(network, n, ring=False)
-    qubits = n + network.ancillas
+    qubits = register_qubits(network, n)
     mixed = method(qubits, shots, noise) == "density_matrix"
     needed = 16.0 * ((_COPIES - 1) * ranks + 1) * 2 ** (2 * qubits if mixed else qubits)
     if needed > memory_limit():
@@ -44,31 +66,44 @@ def check(network: Network, n: int, *, shots: int | None = None, noise: Noise | 
 
 def scores(
     network: Network,
-    chain: SiteBasis,
-    states: NDArray[np.float64],
+    basis: SiteBasis,
+    states: NDArray,
     *,
     shots: int | None = None,
     noise: Noise | None = None,
     seed: int = 0,
+) -> NDArray[np.float64]:
+    """q of each column: the mean over the network's placements of P(output reads 1), with `shots` for each."""
+    return register_scores(network, Register.of(network, basis), states, shots=shots, noise=noise, seed=seed)
+
+
+def register_scores(
+    network: Network,
+    register: Register,
+    states: NDArray,
+    *,
+    shots: int | None,
+    noise: Noise | None,
+    seed: int,
     blocking_qubits: int | None = None,
 ) -> NDArray[np.float64]:
-    """q of each column: the mean over the network's placements of P(output reads 1), with `shots` for each.
-
-    `blocking_qubits` cuts the state into chunks, which an MPI build shares among its ranks.
-    """
-    qubits, places = chain.n + network.ancillas, placements(network, chain.n, chain.ring)
+    """`blocking_qubits` cuts the state into chunks, which an MPI build shares among its ranks."""
+    qubits = register.qubits
+    places = [tuple(place) for place in register.places.tolist()]
     options: dict[str, Any] = {"method": method(qubits, shots, noise), "noise_model": _noise_model(noise, shots)}
     if blocking_qubits:
         options |= {"blocking_enable": True, "blocking_qubits": blocking_qubits}
     body = _body(network, noise)
     endings = [_placed(body, place, qubits, place[network.output], measured=bool(shots)) for place in places]
-    indices, mixed = qiskit_indices(chain.configurations, chain.n), options["method"] == "density_matrix"
+    mixed = options["method"] == "density_matrix"
     experiments = [(state, ending) for state in states.T for ending in endings]
-    step, random = max(1, min(64, _AMPLITUDES_PER_RUN >> (qubits * (1 + mixed)))), np.random.default_rng(seed)
+    step = max(1, min(_CIRCUITS_PER_RUN, _AMPLITUDES_PER_RUN >> (2 * qubits if mixed else qubits)))
+    random = np.random.default_rng(seed)
     ones: list[float] = []
     for start in range(0, len(experiments), step):
         check_stop()
-        circuits = [_prepared(state, indices, ending, mixed) for state, ending in experiments[start : start + step]]
+        batch = experiments[start : start + step]
+        circuits = [_prepared(state, register.indices, ending, mixed) for state, ending in batch]
         result = simulate(circuits, shots=shots or 1, seed_simulator=int(random.integers(2**62)), **options)
         for number in range(len(circuits)):
             data = result.data(number)
@@ -129,9 +164,7 @@ def _placed(
     return circuit
 
 
-def _prepared(
-    state: NDArray[np.float64], indices: NDArray[np.int64], ending: "QuantumCircuit", mixed: bool
-) -> "QuantumCircuit":
+def _prepared(state: NDArray, indices: NDArray[np.int64], ending: "QuantumCircuit", mixed: bool) -> "QuantumCircuit":
     from qiskit.circuit import Instruction
 
     vector = np.zeros(2**ending.num_qubits, complex)
@@ -139,7 +172,7 @@ def _prepared(
     circuit = ending.copy_empty_like()
     # A density matrix in chunks accepts a vector too, and then returns nonsense. Aer's own class for this
     # instruction would diagonalise the matrix to check it.
-    name, data = ("set_density_matrix", np.outer(vector, vector)) if mixed else ("set_statevector", vector)
+    name, data = ("set_density_matrix", np.outer(vector, vector.conj())) if mixed else ("set_statevector", vector)
     circuit.append(Instruction(name, circuit.num_qubits, 0, [data]), circuit.qubits, copy=False)
     circuit.compose(ending, inplace=True, copy=False)
     return circuit

@@ -65,7 +65,7 @@ def blocking_qubits(qubits: int, ranks: int) -> int:
 
 
 def check(network: Network, n: int, *, ranks: int, shots: int | None = None, noise: Noise | None = None) -> None:
-    blocking_qubits(n + network.ancillas, ranks)
+    blocking_qubits(aer.register_qubits(network, n), ranks)
     aer.check(network, n, shots=shots, noise=noise, ranks=ranks)
     if (ranks > 1 and not is_built()) or (is_built() and launched_rank() == 0):
         probe(ranks)
@@ -73,8 +73,8 @@ def check(network: Network, n: int, *, ranks: int, shots: int | None = None, noi
 
 def scores(
     network: Network,
-    chain: SiteBasis,
-    states: NDArray[np.float64],
+    basis: SiteBasis,
+    states: NDArray,
     *,
     ranks: int,
     shots: int | None = None,
@@ -83,22 +83,19 @@ def scores(
 ) -> NDArray[np.float64]:
     """What `aer.scores` gives, from one launch on this node."""
     if not is_built():
-        check(network, chain.n, ranks=ranks, shots=shots, noise=noise)
-        return aer.scores(network, chain, states, shots=shots, noise=noise, seed=seed)
+        check(network, basis.lattice.n, ranks=ranks, shots=shots, noise=noise)
+        return aer.scores(network, basis, states, shots=shots, noise=noise, seed=seed)
+    register = aer.Register.of(network, basis)
     request = {
-        "chain": {"n": chain.n, "ring": chain.ring},
+        "qubits": register.qubits,
         "noise": asdict(noise) if noise else None,
-        "options": {
-            "shots": shots,
-            "seed": seed,
-            "blocking_qubits": blocking_qubits(chain.n + network.ancillas, ranks),
-        },
+        "options": {"shots": shots, "seed": seed, "blocking_qubits": blocking_qubits(register.qubits, ranks)},
     }
     with tempfile.TemporaryDirectory(prefix="mpiscar-aer-") as name:
         folder = Path(name)
         (folder / "request.json").write_text(json.dumps(request))
         (folder / "network.json").write_text(network.to_json())
-        np.savez(folder / "states.npz", configurations=chain.configurations, states=states)
+        np.savez(folder / "states.npz", indices=register.indices, places=register.places, states=states)
         try:
             _launch(build_folder(), ranks, name)
         except GroupFailed as failure:

@@ -13,7 +13,7 @@ from mpiscar.parallel.mpi.groups import end_with_parent
 from mpiscar.parallel.mpi.launcher import launched_rank
 from mpiscar.qcnn.engines import aer
 from mpiscar.qcnn.network import Network
-from mpiscar.qcnn.placement import Noise, SiteBasis
+from mpiscar.qcnn.placement import Noise
 
 
 def main(ranks: str, folder: str | None = None) -> None:
@@ -44,10 +44,12 @@ def _require_shared_state(ranks: int) -> None:
 
 
 def _score(folder: Path) -> None:
-    request, stored = json.loads((folder / "request.json").read_text()), np.load(folder / "states.npz")
-    chain = SiteBasis(**request["chain"], configurations=stored["configurations"])
+    request = json.loads((folder / "request.json").read_text())
+    stored = np.load(folder / "states.npz")
+    register = aer.Register(request["qubits"], stored["indices"], stored["places"])
     noise = Noise(**request["noise"]) if request["noise"] else None
-    q = aer.scores(Network.load(folder / "network.json"), chain, stored["states"], noise=noise, **request["options"])
+    network = Network.load(folder / "network.json")
+    q = aer.register_scores(network, register, stored["states"], noise=noise, **request["options"])
     if launched_rank() == 0:
         np.save(folder / "scores.npy", q)
 

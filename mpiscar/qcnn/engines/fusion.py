@@ -34,7 +34,7 @@ _FIXED_ANGLE = 2 * np.pi  # turns a projector G into the reflection 1 - 2 G
 
 
 @dataclass(frozen=True, eq=False)
-class Blocks:
+class FusedGates:
     """Block b acts on `pairs[b]`, and is the product of the factors `starts[b]:starts[b + 1]`."""
 
     pairs: list[tuple[int, int]]
@@ -58,7 +58,7 @@ class Blocks:
         return np.bincount(self.parameters + 1, slopes, count + 1)[1:].astype(float)
 
 
-def fuse(network: Network) -> Blocks:
+def fuse(network: Network) -> FusedGates:
     """Drop the gates outside the output's light cone, and merge the runs that stay on one pair of qubits."""
     runs: list[tuple[tuple[int, int], list[Gate]]] = []
     latest: dict[int, list[Gate]] = {}
@@ -68,12 +68,13 @@ def fuse(network: Network) -> Blocks:
         if first != last and (first not in latest or latest[first] is not latest.get(last)):
             latest[first] = latest[last] = waiting.pop(first, []) + waiting.pop(last, [])
             runs.append(((first, last), latest[first]))
-        (latest[first] if first in latest else waiting.setdefault(first, [])).extend(gate.elementary())
+        run = latest[first] if first in latest else waiting.setdefault(first, [])
+        run.extend(gate.elementary())
     if not runs:
         runs.append(((0, max(network.output, 1)), waiting.get(network.output, [])))
     factors = [(pair, gate) for pair, gates in runs for gate in gates]
     generators = np.array([_generator(pair, gate) for pair, gate in factors], complex).reshape(-1, 4, 4)
-    return Blocks(
+    return FusedGates(
         pairs=[pair for pair, _ in runs],
         starts=np.cumsum([0, *(len(gates) for _, gates in runs)]),
         generators=generators,
@@ -94,7 +95,8 @@ def fused_circuit(network: Network) -> "QuantumCircuit":
 
 
 def _light_cone(network: Network) -> list[Gate]:
-    reached, kept = {network.output}, []
+    reached = {network.output}
+    kept = []
     for gate in reversed(network.gates):
         if not reached.isdisjoint(gate.qubits):
             reached.update(gate.qubits)

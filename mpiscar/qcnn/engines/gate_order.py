@@ -10,11 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from mpiscar.qcnn.placement import qiskit_indices
+from mpiscar.qcnn.placement import reversed_bits
 
 
 @dataclass(frozen=True, eq=False)
-class Stage:
+class Layer:
     """Take `joining` into the register, apply `blocks`, and never touch `retiring` again.
 
     Old row i goes to place `destinations[i]` among the `rows * 2 ** len(joining)` places of its size.
@@ -27,28 +27,30 @@ class Stage:
     retiring: list[int]
 
 
-def sweep(
-    pairs: list[tuple[int, int]], output: int, sites: int, configurations: NDArray[np.int64]
-) -> tuple[NDArray[np.int64], list[Stage]]:
-    """Each configuration's place among the first rows, and the stages."""
+def gate_layers(
+    pairs: list[tuple[int, int]], output: int, inputs: int, configurations: NDArray[np.int64]
+) -> tuple[NDArray[np.int64], list[Layer]]:
+    """Each configuration's place among the first rows, and the layers."""
     needed: dict[int, int] = defaultdict(int)  # the register's width when a qubit's latest block runs
     blocks = defaultdict(list)
     for block, (low, high) in enumerate(pairs):
         needed[low] = needed[high] = max(needed[low], needed[high], high + 1)
         blocks[needed[low]].append(block)
 
-    keys, places = np.unique(qiskit_indices(configurations, sites), return_inverse=True)
-    stages, width = [], 0
+    keys, places = np.unique(reversed_bits(configurations, inputs), return_inverse=True)
+    layers = []
+    width = 0
     for wider in sorted(blocks):
         bits = wider - width
         rest = keys >> bits
         is_first = np.append(True, rest[1:] != rest[:-1])
         destinations = (np.cumsum(is_first) - 1) << bits | keys & ((1 << bits) - 1)
         keys = rest[is_first]
-        retiring = [q for q in range(wider) if q != output and width < max(needed[q], q + 1) <= wider]
-        stages.append(Stage(range(width, wider), destinations, len(keys), blocks[wider], retiring))
+        finished = [qubit for qubit in range(wider) if width < max(needed[qubit], qubit + 1) <= wider]
+        retiring = [qubit for qubit in finished if qubit != output]
+        layers.append(Layer(range(width, wider), destinations, len(keys), blocks[wider], retiring))
         width = wider
-    return places, stages
+    return places, layers
 
 
 def gate_table(blocks: list[int], pairs: list[tuple[int, int]], qubits: list[int], unit: int) -> NDArray:

@@ -1,17 +1,31 @@
 """Adjoint gradients of any function of the outputs of a batch of states.
 
 One sweep forward gives the states psi. The function's derivative by them is an adjoint register, and one sweep
-backward, which undoes each gate on both, gives the derivative by every angle.
+backward, which undoes each gate on both, gives the derivative by every angle (Jones and Gacon, arXiv:2009.02823).
 """
+
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mpiscar.qcnn.engines import kernels
 from mpiscar.qcnn.engines.fusion import fuse
-from mpiscar.qcnn.engines.gate_order import gate_table, sweep
+from mpiscar.qcnn.engines.gate_order import gate_layers, gate_table
 from mpiscar.qcnn.engines.kernels import LANES, WIDTH
 from mpiscar.qcnn.network import Network
+
+_ENVIRONMENT_FLOATS = 4 * 4 * 2  # a complex 4 x 4 matrix
+
+
+@dataclass(frozen=True, eq=False)
+class _Pass:
+    """Move rows of `row` floats to `destinations` in a register of `size` floats, and apply the gates of `table`."""
+
+    destinations: NDArray[np.int64]
+    row: int
+    size: int
+    table: NDArray[np.int64]
 
 
 class Differentiator:
@@ -19,21 +33,23 @@ class Differentiator:
 
     def __init__(self, network: Network, configurations: NDArray[np.int64], columns: int) -> None:
         self.columns = -(-columns // LANES) * LANES
-        self._blocks = blocks = fuse(network)
-        self._places, stages = sweep(blocks.pairs, network.output, network.sites, configurations)
-        unit, qubits = 2 * self.columns, list(range(network.qubits))
-        self._stages = [
-            (
-                stage.destinations,
-                unit << stage.joining.start,
-                (stage.rows * unit) << stage.joining.stop,
-                gate_table(stage.blocks, blocks.pairs, qubits, unit),
+        self._blocks = fuse(network)
+        pairs = self._blocks.pairs
+        self._places, layers = gate_layers(pairs, network.output, network.inputs, configurations)
+        unit = 2 * self.columns  # the floats of one amplitude of all the columns
+        qubits = list(range(network.qubits))
+        self._passes = [
+            _Pass(
+                layer.destinations,
+                row=unit << layer.joining.start,
+                size=(layer.rows * unit) << layer.joining.stop,
+                table=gate_table(layer.blocks, pairs, qubits, unit),
             )
-            for stage in stages
+            for layer in layers
         ]
-        size = self._stages[-1][2]
-        self._state, self._adjoint = kernels.allocate(size), kernels.allocate(size)
-        self._lanes = np.empty((len(blocks.pairs), 32 * WIDTH), np.float32)
+        self._state = kernels.allocate(self._passes[-1].size)
+        self._adjoint = kernels.allocate(self._passes[-1].size)
+        self._lanes = np.empty((len(pairs), _ENVIRONMENT_FLOATS * WIDTH), np.float32)
         self._split = (-1, 2, 1 << network.output, self.columns)
 
     def forward(self, angles: NDArray[np.float64], states: NDArray) -> NDArray[np.complex64]:
@@ -44,9 +60,9 @@ class Differentiator:
         amplitudes = self._state.view(np.complex64)
         first_rows = amplitudes[: len(states) * self.columns].reshape(-1, self.columns)
         kernels.load_rows(first_rows, states, self._places, 0)
-        for destinations, row, size, table in self._stages:
-            kernels.spread_rows(self._state[:size], destinations, row)
-            kernels.apply_gates(self._state[:size], self._matrices, table, size)
+        for step in self._passes:
+            kernels.spread_rows(self._state[: step.size], step.destinations, step.row)
+            kernels.apply_gates(self._state[: step.size], self._matrices, step.table, step.size)
         self._outputs = amplitudes.reshape(self._split)[:, 1].copy().reshape(-1, self.columns)
         return self._outputs
 
@@ -56,9 +72,9 @@ class Differentiator:
         adjoint[:, 0] = 0
         adjoint[:, 1] = (self._outputs @ weights.astype(np.complex64)).reshape(adjoint[:, 1].shape)
         inverses = np.ascontiguousarray(self._matrices.conj().swapaxes(1, 2))
-        for destinations, row, size, table in reversed(self._stages):
-            kernels.undo_gates(self._state[:size], self._adjoint[:size], inverses, table, self._lanes)
-            kernels.gather_rows(self._state, destinations, row)
-            kernels.gather_rows(self._adjoint, destinations, row)
+        for step in reversed(self._passes):
+            kernels.undo_gates(self._state[: step.size], self._adjoint[: step.size], inverses, step.table, self._lanes)
+            kernels.gather_rows(self._state, step.destinations, step.row)
+            kernels.gather_rows(self._adjoint, step.destinations, step.row)
         environments = (self._lanes.reshape(-1, WIDTH) @ np.ones(WIDTH)).view(np.complex128).reshape(-1, 4, 4)
         return self._blocks.angle_gradient(self._factors, environments, self._count)

@@ -10,17 +10,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mpiscar.jit import inline, kernel, load, splat, store, zip_pairs
+from mpiscar.jit import aligned_empty, inline, kernel, load, splat, store, zip_pairs
 
 LANES = 8
 WIDTH = 2 * LANES
 
 
 def allocate(size: int) -> NDArray[np.float32]:
-    """Uninitialised floats on a cache line's edge, so that no vector straddles two lines."""
-    raw = np.empty(size + WIDTH, np.float32)
-    start = -(raw.ctypes.data // raw.itemsize) % WIDTH
-    return raw[start : start + size]
+    """An uninitialised register of `size` floats."""
+    return aligned_empty(size, np.float32)
 
 
 @inline

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from mpiscar.qcnn.engines import kernels
 from mpiscar.qcnn.engines.fusion import fuse
-from mpiscar.qcnn.engines.gate_order import gate_table, sweep
+from mpiscar.qcnn.engines.gate_order import Layer, gate_layers, gate_table
 from mpiscar.qcnn.engines.kernels import LANES, WIDTH
 from mpiscar.qcnn.engines.readout import Readout, split_readout
 from mpiscar.qcnn.network import Network
@@ -45,49 +45,85 @@ class _Retire:
     fold_into: int | None
 
 
+class _Program:
+    """The steps of a simulation, laid out layer by layer while keeping track of the register's shape."""
+
+    def __init__(self, pairs: list[tuple[int, int]], columns: int) -> None:
+        self.steps: list[_Gates | _Retire] = []
+        self.buffer_sizes = [0]  # one buffer before the first retirement, and one after each
+        self.branchings = 0
+        self.updates = 0  # amplitudes times gates, per state: a measure of time
+        self.size = 0  # of the register, in floats
+        self._pairs = pairs
+        self._floats_per_state = 2 * columns
+        self._unit = 2 * columns  # the stride of the register's lowest qubit
+        self._qubits: list[int] = []  # in the register, lowest first
+        self._retired: list[int] = []  # of those, the ones that no further gate touches
+
+    def stride(self, qubit: int) -> int:
+        return self._unit << self._qubits.index(qubit)
+
+    def add(self, layer: Layer) -> None:
+        while self._retired and self._unit < WIDTH:
+            self._fold(self._retired.pop(0))
+        while self._retired and self._size_with(layer) > _CACHED_FLOATS:
+            self._branch(self._retired.pop(0))
+        self._grow(layer)
+
+    def _size_with(self, layer: Layer) -> int:
+        return (layer.rows * self._unit) << (len(self._qubits) + len(layer.joining))
+
+    def _fold(self, qubit: int) -> None:
+        """The qubit's two values fill SIMD lanes that were empty."""
+        self.steps.append(_Retire(self.stride(qubit), self.size, fold_into=self._unit))
+        self._qubits.remove(qubit)
+        self._unit *= 2
+        self.buffer_sizes.append(self.size)
+
+    def _branch(self, qubit: int) -> None:
+        """The qubit's two values are taken one after the other, which halves the register."""
+        self.steps.append(_Retire(self.stride(qubit), self.size, fold_into=None))
+        self._qubits.remove(qubit)
+        self.size //= 2
+        self.branchings += 1
+        self.buffer_sizes.append(self.size)
+
+    def _grow(self, layer: Layer) -> None:
+        old_row = self._unit << len(self._qubits)
+        self.size = self._size_with(layer)
+        self._qubits += layer.joining
+        self._retired += layer.retiring
+        new_row = self._unit << len(self._qubits)
+        table = gate_table(layer.blocks, self._pairs, self._qubits, self._unit)
+        self.steps.append(_Gates(layer.destinations, old_row, self.size, table, max(new_row, _PIECE_FLOATS)))
+        self.buffer_sizes[-1] = self.size
+        self.updates += (len(table) * self.size << self.branchings) // self._floats_per_state
+
+
 class Simulation:
     """A network planned for batches of `columns` states (1, 2, 4 or 8) over one basis."""
 
     def __init__(self, network: Network, configurations: NDArray[np.int64], columns: int) -> None:
-        blocks = fuse(network)
         self.columns = columns
-        matrices = blocks.matrices(blocks.factors(network.angles))
+        fused = fuse(network)
+        matrices = fused.matrices(fused.factors(network.angles))
         self._matrices = matrices.astype(np.complex64)
-        self._places, stages = sweep(blocks.pairs, network.output, network.sites, configurations)
-        last_blocks, read, factor = split_readout(stages[-1].blocks, blocks.pairs, matrices, network.output)
-        stages[-1] = replace(stages[-1], blocks=last_blocks)
-        self._steps: list[_Gates | _Retire] = []
-        self._buffer_sizes = [0]  # one buffer before the first retirement, and one after each
-        self.branchings = 0
-        self.updates = 0  # amplitudes times gates, per state: a measure of time
+        self._places, layers = gate_layers(fused.pairs, network.output, network.inputs, configurations)
+        last_gates, read_qubits, factor = split_readout(layers[-1].blocks, fused.pairs, matrices, network.output)
+        layers[-1] = replace(layers[-1], blocks=last_gates)
 
-        qubits: list[int] = []
-        retired: list[int] = []
-        unit, size = 2 * columns, 0
-        for stage in stages:
-            grown = (stage.rows * unit) << (len(qubits) + len(stage.joining))
-            while retired and (unit < WIDTH or grown > _CACHED_FLOATS):
-                stride = unit << qubits.index(retired[0])
-                qubits.remove(retired.pop(0))
-                self._steps.append(_Retire(stride, size, unit if unit < WIDTH else None))
-                if unit < WIDTH:
-                    unit *= 2
-                else:
-                    size, grown, self.branchings = size // 2, grown // 2, self.branchings + 1
-                self._buffer_sizes.append(size)
-            row, size = unit << len(qubits), grown
-            qubits += stage.joining
-            retired += stage.retiring
-            span = unit << len(qubits)
-            table = gate_table(stage.blocks, blocks.pairs, qubits, unit)
-            self._steps.append(_Gates(stage.destinations, row, size, table, max(span, _PIECE_FLOATS)))
-            self._buffer_sizes[-1] = size
-            self.updates += (len(table) * size << self.branchings) // (2 * columns)
-        self._readout = Readout.build(factor, [unit << qubits.index(qubit) for qubit in read], size)
+        program = _Program(fused.pairs, columns)
+        for layer in layers:
+            program.add(layer)
+        self._steps = program.steps
+        self._buffer_sizes = program.buffer_sizes
+        self._readout = Readout.build(factor, [program.stride(qubit) for qubit in read_qubits], program.size)
+        self.branchings = program.branchings
+        self.updates = program.updates
 
     @property
     def bytes(self) -> int:
-        return 4 * sum(self._buffer_sizes)
+        return np.dtype(np.float32).itemsize * sum(self._buffer_sizes)
 
     def scores(self, states: NDArray, *, part: int = 0, parts: int = 1) -> NDArray[np.float64]:
         """q of each column. With `parts` a power of two, the results of all parts add up to q."""
@@ -143,5 +179,5 @@ def plan(network: Network, configurations: NDArray[np.int64], states: int) -> Si
 
 
 def scores(network: Network, configurations: NDArray[np.int64], states: NDArray) -> NDArray[np.float64]:
-    """q of each column of `states`, real or complex amplitudes over configurations of `network.sites` bits."""
+    """q of each column of `states`, real or complex amplitudes over strings of `network.inputs` bits."""
     return plan(network, configurations, states.shape[1]).scores(states)

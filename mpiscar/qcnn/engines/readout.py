@@ -24,7 +24,8 @@ def split_readout(
     """The blocks that remain gates, the qubits of the rest (lowest bit first), and their factor R."""
 
     def saving(qubits: list[int], taken: list[int]) -> float:
-        return 4 * len(taken) - 3 / 8 * 2 ** len(qubits)  # complex products per amplitude
+        """Complex products per amplitude: 4 for each gate, against R, which fills 3/8 of a square matrix."""
+        return 4 * len(taken) - 3 / 8 * 2 ** len(qubits)
 
     qubits, taken = max(
         (_last_blocks(blocks, pairs, output, limit) for limit in range(1, _MAX_QUBITS + 1)),
@@ -46,7 +47,9 @@ def _last_blocks(
     blocks: list[int], pairs: list[tuple[int, int]], output: int, limit: int
 ) -> tuple[list[int], list[int]]:
     """Walking back from the output, the blocks that `limit` qubits can take in, latest first."""
-    qubits, taken, closed = [output], [], set[int]()
+    qubits = [output]
+    taken = []
+    closed: set[int] = set()
     for block in reversed(blocks):
         new = [qubit for qubit in pairs[block] if qubit not in qubits]
         if closed.isdisjoint(pairs[block]) and len(qubits) + len(new) <= limit:

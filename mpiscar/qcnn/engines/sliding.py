@@ -1,28 +1,33 @@
-"""The sliding classifier: one small network on every window of a long chain.
+"""The sliding classifier: one small network on every window of a large system.
 
 The network's q on a window is Tr(O rho), with O its readout operator and rho the window's reduced state.
 Grouping a state's amplitudes by the configuration outside the window turns that into a few matrix products,
-so the time is linear in the sector's dimension and nothing has 2^n entries.
+so the time is linear in the sector's dimension and nothing has d^n entries.
 """
 
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mpiscar.basis.lattice import Lattice
 from mpiscar.qcnn.engines.gradient import Differentiator
 from mpiscar.qcnn.network import Network
-from mpiscar.qcnn.placement import SiteBasis, placements, qiskit_indices
+from mpiscar.qcnn.placement import SiteBasis, Sites, network_windows
 
-_COLUMNS = 32
+_COLUMNS = 32  # of the readout operator, simulated at once
 _PRODUCT_FLOATS = 1 << 17  # what one matrix product takes in, so that it stays in the cache
+
+Permutation = Sequence[int]
+"""The image of each site, in order."""
 
 
 @dataclass(frozen=True, eq=False)
-class Group:
-    """The outside configurations that allow the same window `patterns`.
+class Tile:
+    """The outside configurations that allow the same `patterns` in a window.
 
     `rows[i, j]` is the basis state with `patterns[i]` in the window and the j-th of them outside.
     """
@@ -31,76 +36,115 @@ class Group:
     rows: NDArray[np.intp]
 
 
-def window_patterns(chain: SiteBasis, start: int, width: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Each configuration's bits inside and outside the window whose first site is `start + 1`."""
-    rest, kept = chain.n - width, (1 << (chain.n - start)) - 1
-    rotated = (chain.configurations & kept) << start | chain.configurations >> (chain.n - start)
-    return rotated >> rest, rotated & ((1 << rest) - 1)
-
-
-def groups(chain: SiteBasis, start: int, width: int) -> Iterator[Group]:
-    inside, outside = window_patterns(chain, start, width)
-    order = np.argsort(outside << width | inside)
-    inside, outside = inside[order], outside[order]
-    firsts = np.flatnonzero(np.append(True, outside[1:] != outside[:-1]))
+def tiles(basis: SiteBasis, window: Sites) -> Iterator[Tile]:
+    """Every basis state lies in exactly one tile."""
+    count = basis.lattice.levels ** len(window)
+    inside = basis.patterns(window)
+    outside = basis.patterns([site for site in range(1, basis.lattice.n + 1) if site not in window])
+    order = np.argsort(outside * count + inside)
+    inside = inside[order]
+    firsts = np.flatnonzero(np.diff(outside[order], prepend=-1))
     sizes = np.diff(firsts, append=len(order))
     # A sum of random 64-bit tags identifies a set of patterns, but for odds of 2^-64 a pair.
-    tags = np.random.default_rng(0).integers(1 << 64, size=1 << width, dtype=np.uint64)
+    tags = np.random.default_rng(0).integers(1 << 64, size=count, dtype=np.uint64)
     _, samples, kinds = np.unique(np.add.reduceat(tags[inside], firsts), return_index=True, return_inverse=True)
     for kind, sample in enumerate(samples):
         offsets = np.arange(sizes[sample])
-        yield Group(inside[firsts[sample] + offsets], order[offsets[:, None] + firsts[kinds == kind]])
+        yield Tile(inside[firsts[sample] + offsets], order[offsets[:, None] + firsts[kinds == kind]])
+
+
+def all_patterns(sites: int, levels: int) -> SiteBasis:
+    """The whole basis of a window."""
+    return SiteBasis(Lattice(sites, levels=levels), np.arange(levels**sites))
 
 
 @lru_cache(maxsize=8)
-def readout(network: Network) -> NDArray[np.float32]:
-    """The real part of O over the window's patterns, which is all of it that a real state feels."""
-    size = 1 << network.sites
-    differentiator, angles = Differentiator(network, np.arange(size), _COLUMNS), np.array(network.angles)
+def readout(network: Network, levels: int = 2, real: bool = False) -> NDArray:
+    """O over the window's patterns. Its `real` part is all of it that a real state feels."""
+    if real:
+        return np.ascontiguousarray(readout(network, levels, False).real)
+    strings = all_patterns(network.sites, levels).as_qubits()
+    size = len(strings)
+    differentiator = Differentiator(network, strings, _COLUMNS)
+    angles = np.array(network.angles)
     batches = [differentiator.forward(angles, np.eye(size, _COLUMNS, -at)) for at in range(0, size, _COLUMNS)]
-    parts = np.hstack([np.vstack([outputs.real, outputs.imag]) for outputs in batches])[:, :size]
-    return parts.T @ parts
+    outputs = np.hstack(batches)[:, :size]
+    return outputs.conj().T @ outputs
 
 
 def scores(
-    network: Network, chain: SiteBasis, states: NDArray, *, period: int | None = None, mirrored: bool = False
+    networks: Sequence[Network], basis: SiteBasis, states: NDArray, *, symmetries: Sequence[Permutation] = ()
 ) -> NDArray[np.float64]:
-    """q of each real column of `states`.
+    """q of each column of `states`, in a row for each network. The networks have windows of one size.
 
-    Symmetric states need fewer windows. `period` promises that a shift round the ring by so many sites changes
-    each state by a sign at most, and `mirrored` that the reflection does.
+    `symmetries` is a group of permutations that change each state by a phase at most. Sitess that they map onto
+    each other are computed once.
     """
-    operator, count = readout(network), states.shape[1]
-    starts = [placement[0] for placement in placements(network, chain.n, chain.ring)][:period]
-    states, totals = np.ascontiguousarray(states, np.float32), np.zeros(count)
-    backwards = qiskit_indices(np.arange(len(operator)), network.sites)
-    for start in starts:
-        image = (chain.n - network.sites - start) % (period or chain.n) if mirrored else start
-        for group in groups(chain, start, network.sites) if start <= image else ():
-            block, size = operator[np.ix_(group.patterns, group.patterns)], len(group.patterns)
-            if start < image:
-                block += operator[np.ix_(backwards[group.patterns], backwards[group.patterns])]
-            step = max(_PRODUCT_FLOATS // max(size * count, 1), 1)
-            for at in range(0, group.rows.shape[1], step):
-                amplitudes = states.take(group.rows[:, at : at + step], axis=0).reshape(size, -1)
-                terms = np.einsum("ij,ij->j", amplitudes, block @ amplitudes)
-                totals += terms.reshape(-1, count).sum(axis=0, dtype=float)
-    return totals / len(starts)
+    real = not np.iscomplexobj(states)
+    states = np.ascontiguousarray(states, np.float32 if real else np.complex64)
+    operators = [readout(network, basis.lattice.levels, real) for network in networks]
+    windows = network_windows(networks[0], basis.lattice)
+    patterns = all_patterns(networks[0].sites, basis.lattice.levels)
+    totals = np.zeros((len(networks), states.shape[1]))
+    for window, orders in _distinct_windows(windows, symmetries).items():
+        readings = [(patterns.patterns(order), count) for order, count in orders.items()]
+        for tile in tiles(basis, window):
+            blocks = [_summed_block(operator, readings, tile) for operator in operators]
+            totals += _expectations(blocks, tile, states)
+    return totals / len(windows)
 
 
-def mean_window_state(network: Network, chain: SiteBasis, states: NDArray) -> NDArray[np.float64]:
-    """rho, averaged over the windows and summed over the real columns of `states`."""
-    rho = np.zeros((1 << network.sites,) * 2)
-    windows = placements(network, chain.n, chain.ring)
-    for start, *_ in windows:
-        for group in groups(chain, start, network.sites):
-            amplitudes = states[group.rows].reshape(len(group.patterns), -1)
-            rho[np.ix_(group.patterns, group.patterns)] += amplitudes @ amplitudes.T
-    return rho / len(windows)
+def _distinct_windows(windows: list[Sites], symmetries: Sequence[Permutation]) -> dict[Sites, Counter[Sites]]:
+    """For one window of each kind, the orders in which its sites are read, and by how many windows each."""
+    distinct: dict[Sites, Counter[Sites]] = defaultdict(Counter)
+    for window in windows:
+        images = [window, *(tuple(permutation[site - 1] for site in window) for permutation in symmetries)]
+        image = min(images, key=sorted)
+        sites = tuple(sorted(image))
+        distinct[sites][tuple(sites.index(site) + 1 for site in image)] += 1
+    return distinct
 
 
-def pattern_counts(network: Network, chain: SiteBasis) -> NDArray[np.float64]:
+def _summed_block(operator: NDArray, readings: list[tuple[NDArray, int]], tile: Tile) -> NDArray:
+    """The operator on a tile's patterns, summed over the windows. A reading says what some of them see of each."""
+    block = np.zeros((len(tile.patterns),) * 2, operator.dtype)
+    for seen, count in readings:
+        block += count * operator[np.ix_(seen[tile.patterns], seen[tile.patterns])]
+    return block
+
+
+def _expectations(blocks: list[NDArray], tile: Tile, states: NDArray) -> NDArray[np.float64]:
+    """The tile's part of <psi|O|psi>, for the block of each operator O and each state."""
+    size = len(tile.patterns)
+    count = states.shape[1]
+    step = max(_PRODUCT_FLOATS // max(size * count, 1), 1)
+    totals = np.zeros((len(blocks), count))
+    for at in range(0, tile.rows.shape[1], step):
+        amplitudes = states.take(tile.rows[:, at : at + step], axis=0).reshape(size, -1)
+        for total, block in zip(totals, blocks, strict=True):
+            terms = np.einsum("ij,ij->j", amplitudes.conj(), block @ amplitudes).real
+            total += terms.reshape(-1, count).sum(axis=0, dtype=float)
+    return totals
+
+
+def window_state(basis: SiteBasis, window: Sites, states: NDArray) -> NDArray:
+    """rho over all of the window's patterns, summed over the columns of `states`."""
+    size = basis.lattice.levels ** len(window)
+    rho = np.zeros((size, size), states.dtype)
+    for tile in tiles(basis, window):
+        amplitudes = states[tile.rows].reshape(len(tile.patterns), -1)
+        rho[np.ix_(tile.patterns, tile.patterns)] += amplitudes @ amplitudes.conj().T
+    return rho
+
+
+def mean_window_state(network: Network, basis: SiteBasis, states: NDArray) -> NDArray:
+    """`window_state`, averaged over the network's windows."""
+    windows = network_windows(network, basis.lattice)
+    return np.asarray(sum(window_state(basis, window, states) for window in windows)) / len(windows)
+
+
+def pattern_counts(network: Network, basis: SiteBasis) -> NDArray[np.float64]:
     """`mean_window_state` of all the basis states, which is diagonal."""
-    windows = placements(network, chain.n, chain.ring)
-    patterns = (window_patterns(chain, start, network.sites)[0] for start, *_ in windows)
-    return np.mean([np.bincount(inside, minlength=1 << network.sites) for inside in patterns], axis=0)
+    size = basis.lattice.levels**network.sites
+    windows = network_windows(network, basis.lattice)
+    return np.mean([np.bincount(basis.patterns(window), minlength=size) for window in windows], axis=0)

@@ -29,7 +29,8 @@ class Mixture:
     without: NDArray | None = None
 
     @cached_property
-    def _scale(self) -> float:
+    def scale(self) -> float:
+        """What gives the factor a trace of 1."""
         trace = abs(self.factor.conj() * self.factor).sum()
         if self.without is not None:
             trace -= np.sum(abs(self.factor.conj().T @ self.without) ** 2)
@@ -44,7 +45,7 @@ class Mixture:
         states = self.factor @ coefficients
         if self.without is not None:
             states = states - self.without @ (self.without.conj().T @ states)
-        return self._scale * states
+        return self.scale * states
 
     def draw(self, rng: np.random.Generator, count: int) -> NDArray:
         """States whose q add up to an unbiased estimate of the mixture's, exact if it has no more members."""
@@ -62,12 +63,16 @@ class Examples:
     those columns, which suits a class too wide to hold each of its states to a high q.
     Label 0 goes to the mixture of the columns of `others`. Without those it goes to all that is orthogonal to
     the scars and to the `held_out` states, which training never sees.
+
+    The mixture of the columns of `neighbours` has the scars' own distribution of energies. It takes half of
+    label 0, on which a network that only reads the energy can gain nothing.
     """
 
     configurations: NDArray[np.int64]
     scars: NDArray
     others: Any = None
     held_out: NDArray | None = None
+    neighbours: NDArray | None = None
     on_average: bool = False
 
     @cached_property
@@ -84,3 +89,12 @@ class Examples:
             return Mixture(self.others)
         unlabelled = self.span if self.held_out is None else orthonormal(np.hstack([self.span, self.held_out]))
         return Mixture(scipy.sparse.eye_array(len(self.configurations), format="csr"), unlabelled)
+
+    @cached_property
+    def negative_mixture(self) -> Mixture:
+        """What training draws label 0 from."""
+        others = self.other_mixture
+        if self.neighbours is None:
+            return others
+        parts = [mixture.scale * mixture.factor for mixture in (others, Mixture(self.neighbours))]
+        return Mixture(scipy.sparse.hstack([scipy.sparse.csr_array(part) for part in parts]), others.without)

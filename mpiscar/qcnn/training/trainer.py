@@ -1,18 +1,6 @@
-"""Training by Adam, with restarts.
+"""One restart of training, by Adam (Kingma and Ba, arXiv:1412.6980)."""
 
-With s_i the eigenvalues of the readout on the scar span and b the mean q of the other class, a step descends
-
-    mae:  b + weight * T ln(1 + sum_i exp((target - s_i) / T))
-    mse:  b^2 + weight * mean_i max(target - s_i, 0)^2
-
-The first is a soft maximum of the shortfalls, so the worst superposition of scars counts and no basis of the span
-is special. At a fixed weight the loss stalls on steps near 1/4 and 1/8, where the network has learned a few
-yes/no checks and every further one first costs scars. So training starts by exploring: the weight is
-`exploring_weight` * b / s, which descends ln b - exploring_weight * ln s and rewards each halving of b alike.
-Then the weight rises to `scar_weight` and T falls, which wins the scars back.
-"""
-
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -23,61 +11,39 @@ from mpiscar.qcnn.engines.gradient import Differentiator
 from mpiscar.qcnn.engines.kernels import LANES
 from mpiscar.qcnn.network import Network
 from mpiscar.qcnn.training.examples import Examples, Mixture
+from mpiscar.qcnn.training.schedule import Schedule
 
-_SETTLING = (0.55, 0.8)  # the part of the run in which exploring gives way
-_SOFTNESS = (0.3, 0.02)  # T before and after that
-_LOW_ENOUGH = 0.02  # exploring gives up no more scars for a b below this
-_MOMENTUM, _MEMORY = 0.9, 0.99
+_MOMENTUM = 0.9  # Adam's beta_1
+_MEMORY = 0.99  # its beta_2, short because the objective changes as training settles
+_LEAST_SCALE = 1e-8  # its epsilon
 _EXACT_AMPLITUDES = 1 << 24  # beyond this a mixture's mean q is sampled
 _SAMPLES = 64
+_NEAR_TARGET = 0.995  # of the target: close enough for a scar
+_SHORTFALL_COST = 10  # a lost scar matters more than any gain in the loss, which is at most 1/2
 
-
-@dataclass(frozen=True, kw_only=True)
-class Schedule:
-    steps: int = 1000
-    learning_rate: float = 0.02
-    initial_spread: float = 0.1
-    scar_target: float = 1.0
-    scar_weight: float = 4.0
-    exploring_weight: float = 1.3
-    loss: str = "mae"
-
-    def rate(self, step: int) -> float:
-        return self.learning_rate * min(1, (1 - step / self.steps) / 0.3)
-
-    def settled(self, step: int) -> float:
-        """0 while exploring, and 1 at the end."""
-        return float(np.interp(step / self.steps, _SETTLING, (0, 1)))
-
-    def slopes(self, scar_q: NDArray, other_q: float, settled: float) -> tuple[NDArray, float]:
-        """The objective's derivatives by each s_i and by b, on a scale that stays put as the weight moves."""
-        shortfalls = self.scar_target - scar_q
-        if self.loss == "mse":
-            return -(self.scar_weight**settled) * np.maximum(shortfalls, 0) / len(scar_q), other_q
-        terms = np.exp(shortfalls / (_SOFTNESS[0] ** (1 - settled) * _SOFTNESS[1] ** settled))
-        worst = max(terms @ scar_q / terms.sum(), 1e-6)
-        other_q = max(other_q, _LOW_ENOUGH)
-        weight = (self.exploring_weight * other_q / worst) ** (1 - settled) * self.scar_weight**settled
-        met = self.scar_target < 1  # a target of 1 is never met, so its pull never fades
-        return -weight * terms / (met + terms.sum()) / (other_q + weight), 1 / (other_q + weight)
+Seed = tuple[int, ...]
 
 
 @dataclass(frozen=True, eq=False)
 class Progress:
     """All that a restart needs to go on. The outcome does not depend on where it was interrupted."""
 
-    seed: tuple[int, ...]
+    seed: Seed
     step: int
     angles: NDArray[np.float64]
     mean_gradient: NDArray[np.float64]
     mean_square: NDArray[np.float64]
+    snapshots: dict[int, NDArray[np.float64]] = field(default_factory=dict)  # the angles at some earlier steps
 
 
 @dataclass(frozen=True)
 class Quality:
+    """`mean_neighbour_q` is that of the states at the scars' own energies, where the examples have any."""
+
     lowest_scar_q: float
     mean_scar_q: float
     mean_other_q: float
+    mean_neighbour_q: float | None = None
 
     @property
     def loss(self) -> float:
@@ -86,7 +52,8 @@ class Quality:
 
     def cost(self, schedule: Schedule) -> float:
         """What ranks the restarts: a scar that falls short of its target costs far more than its share."""
-        return self.loss + 10 * max(0.995 * schedule.scar_target - self.lowest_scar_q, 0)
+        shortfall = max(_NEAR_TARGET * schedule.scar_target - self.lowest_scar_q, 0)
+        return self.loss + _SHORTFALL_COST * shortfall
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,49 +64,75 @@ class Trained:
 
 
 class Trainer:
-    def __init__(self, network: Network, examples: Examples, schedule: Schedule) -> None:
-        self.network, self.examples, self.schedule = network, examples, schedule
-        self._scars = LANES // 2 if examples.on_average else examples.span.shape[1]
-        self._differentiator = Differentiator(network, examples.configurations, self._scars + 1)
+    """A batch holds the scars first, and fills its other columns with draws from the other class."""
+
+    def __init__(
+        self, network: Network, examples: Examples, schedule: Schedule, snapshots: Collection[int] = ()
+    ) -> None:
+        self.network = network
+        self.examples = examples
+        self.schedule = schedule
+        self._snapshots = snapshots
+        self._scar_columns = LANES // 2 if examples.on_average else examples.span.shape[1]
+        self._differentiator = Differentiator(network, examples.configurations, self._scar_columns + 1)
 
     def start(self, *seed: int) -> Progress:
         kick = np.random.default_rng(seed).normal(0, self.schedule.initial_spread, len(self.network.angles))
-        return Progress(seed, 0, self.network.angles + kick, np.zeros_like(kick), np.zeros_like(kick))
+        angles = self.network.angles + kick
+        snapshots = {0: angles} if 0 in self._snapshots else {}
+        return Progress(seed, 0, angles, np.zeros_like(kick), np.zeros_like(kick), snapshots)
 
     def advance(self, progress: Progress, until: int) -> Progress:
-        angles, mean, square = progress.angles, progress.mean_gradient, progress.mean_square
-        for step in range(progress.step + 1, until + 1):
-            rng = np.random.default_rng((*progress.seed, step))
-            gradient = self._gradient(angles, rng, self.schedule.settled(step))
-            mean = _MOMENTUM * mean + (1 - _MOMENTUM) * gradient
-            square = _MEMORY * square + (1 - _MEMORY) * gradient**2
-            direction = mean / (1 - _MOMENTUM**step) / (np.sqrt(square / (1 - _MEMORY**step)) + 1e-8)
-            angles = angles - self.schedule.rate(step - 1) * direction
-        return Progress(progress.seed, max(until, progress.step), angles, mean, square)
+        while progress.step < until:
+            progress = self._step(progress)
+        return progress
+
+    def _step(self, progress: Progress) -> Progress:
+        step = progress.step + 1
+        rng = np.random.default_rng((*progress.seed, step))
+        gradient = self._gradient(progress.angles, rng, self.schedule.settled(step))
+        mean = _MOMENTUM * progress.mean_gradient + (1 - _MOMENTUM) * gradient
+        square = _MEMORY * progress.mean_square + (1 - _MEMORY) * gradient**2
+        direction = mean / (1 - _MOMENTUM**step) / (np.sqrt(square / (1 - _MEMORY**step)) + _LEAST_SCALE)
+        angles = progress.angles - self.schedule.rate(progress.step) * direction
+        snapshots = progress.snapshots | {step: angles} if step in self._snapshots else progress.snapshots
+        return Progress(progress.seed, step, angles, mean, square, snapshots)
 
     def _gradient(self, angles: NDArray, rng: np.random.Generator, settled: float) -> NDArray[np.float64]:
-        k, columns, examples = self._scars, self._differentiator.columns, self.examples
-        scars = examples.scar_mixture.draw(rng, k) if examples.on_average else examples.span
-        others = examples.other_mixture.draw(rng, columns - k)
+        examples = self.examples
+        count = self._scar_columns
+        columns = self._differentiator.columns
+        scars = examples.scar_mixture.draw(rng, count) if examples.on_average else examples.span
+        others = examples.negative_mixture.draw(rng, columns - count)
         outputs = self._differentiator.forward(angles, np.hstack([scars, others]))
         readout = (outputs.conj().T @ outputs).astype(complex)
         if examples.on_average:
-            levels, directions = np.array([readout[:k, :k].trace().real]), np.eye(k)
+            scar_q = np.array([readout[:count, :count].trace().real])
+            directions = np.eye(count)
         else:
-            levels, directions = np.linalg.eigh(readout[:k, :k])
-        by_levels, by_other = self.schedule.slopes(levels, readout[k:, k:].trace().real, settled)
-        weights = by_other * np.eye(columns, dtype=complex)
-        weights[:k, :k] = (directions * by_levels) @ directions.conj().T
+            scar_q, directions = np.linalg.eigh(readout[:count, :count])
+        other_q = readout[count:, count:].trace().real
+        by_scar_q, by_other_q = self.schedule.slopes(scar_q, other_q, settled)
+        weights = by_other_q * np.eye(columns, dtype=complex)
+        weights[:count, :count] = (directions * by_scar_q) @ directions.conj().T
         return self._differentiator.backward(weights)
 
     def result(self, progress: Progress) -> Trained:
-        network, examples = self.network.with_angles(progress.angles), self.examples
+        network = self.network.with_angles(progress.angles)
+        examples = self.examples
         simulation = native.plan(network, examples.configurations, LANES)
-        scar_q = lowest = _mean_q(simulation, examples.scar_mixture, network.qubits)
+
+        def mean_q(mixture: Mixture) -> float:
+            return _mean_q(simulation, mixture, network.qubits)
+
+        mean_scar_q = lowest_scar_q = mean_q(examples.scar_mixture)
         if not examples.on_average:
-            outputs = self._differentiator.forward(progress.angles, examples.span)[:, : self._scars]
-            lowest = float(np.linalg.eigvalsh(outputs.conj().T @ outputs)[0])
-        return Trained(network, Quality(lowest, scar_q, _mean_q(simulation, examples.other_mixture, network.qubits)))
+            outputs = self._differentiator.forward(progress.angles, examples.span)[:, : self._scar_columns]
+            lowest_scar_q = float(np.linalg.eigvalsh(outputs.conj().T @ outputs)[0])
+        neighbour_q = None if examples.neighbours is None else mean_q(Mixture(examples.neighbours))
+        quality = Quality(lowest_scar_q, mean_scar_q, mean_q(examples.other_mixture), neighbour_q)
+        snapshots = {step: network.with_angles(angles) for step, angles in progress.snapshots.items()}
+        return Trained(network, quality, snapshots)
 
 
 def _mean_q(simulation: native.Simulation, mixture: Mixture, qubits: int) -> float:
@@ -147,24 +140,3 @@ def _mean_q(simulation: native.Simulation, mixture: Mixture, qubits: int) -> flo
         return float(simulation.scores(mixture.draw(np.random.default_rng(0), _SAMPLES)).sum())
     batches = (np.eye(mixture.members, _SAMPLES, -start) for start in range(0, mixture.members, _SAMPLES))
     return float(sum(simulation.scores(mixture.superpose(batch)).sum() for batch in batches))
-
-
-def train(
-    network: Network,
-    examples: Examples,
-    schedule: Schedule,
-    *,
-    seed: int = 0,
-    restarts: int = 4,
-    snapshots: Iterable[int] = (),
-) -> Trained:
-    """The best of several restarts, one after another, with its network as it was at the given steps."""
-    trainer, results, stops = Trainer(network, examples, schedule), [], sorted(snapshots)
-    for restart in range(restarts):
-        progress, seen = trainer.start(seed, restart), {}
-        for step in stops:
-            progress = trainer.advance(progress, min(step, schedule.steps))
-            seen[step] = network.with_angles(progress.angles)
-        result = trainer.result(trainer.advance(progress, schedule.steps))
-        results.append(Trained(result.network, result.quality, seen))
-    return min(results, key=lambda result: result.quality.cost(schedule))

@@ -7,11 +7,13 @@ from mpiscar.workflow.stages.classify import Classify
 from mpiscar.workflow.stages.diagonalize import Diagonalize
 from mpiscar.workflow.stages.known import Known
 from mpiscar.workflow.stages.report import Report
+from mpiscar.workflow.stages.search import Search
 from mpiscar.workflow.stages.train import Train
 
 STAGES: Registry[Stage] = Registry(
     "stage",
     Diagonalize(),
+    Search(),
     Analyze(),
     Known(),
     Train(),

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 class Analyze(Stage):
     name = "analyze"
     help = "Measure entropies and observables of the stored states."
+    needs = ("search",)
     then = ("known",)
 
     def check(self, job: Job, machine: Machine) -> None:

@@ -9,7 +9,12 @@ from mpiscar.workflow.stage import Stage
 from mpiscar.workflow.stages.train import SCORING_KEYS
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    import numpy as np
+
     from mpiscar.spectrum.request import Machine
+    from mpiscar.store.records import SliceKey
     from mpiscar.workflow.context import Context
     from mpiscar.workflow.job import Job
 
@@ -25,7 +30,14 @@ class Classify(Stage):
         check(job)
 
     def inputs(self, job: Job) -> Any:
-        return job.seed, job.qcnn.model_dump(mode="json", include=SCORING_KEYS | {"hold_out"})
+        from mpiscar.workflow import scoring
+
+        return scoring.VERSION, job.seed, job.qcnn.model_dump(mode="json", include=SCORING_KEYS | {"hold_out"})
+
+    def sift(self, context: Context, keys: Sequence[SliceKey]) -> dict[SliceKey, np.ndarray]:
+        from mpiscar.workflow.scoring import marked_states
+
+        return marked_states(context, keys)
 
     def run(self, context: Context) -> Classification:
         from mpiscar.workflow.scoring import classify

@@ -1,43 +1,35 @@
-"""Flag the stored states that are known scars."""
+"""Flag the known scars, and give the verdict. workflow/judging.py does the work."""
 
 from __future__ import annotations
 
-from functools import partial
 from typing import TYPE_CHECKING
 
-from mpiscar.store.published import Record
-from mpiscar.workflow.stage import Stage
+from mpiscar.scars.records import Judgement
+from mpiscar.workflow.stage import Stage, StageStatus
 
 if TYPE_CHECKING:
-    from mpiscar.store.records import SectorPlan
+    from mpiscar.store.store import Store
     from mpiscar.workflow.context import Context
-
-KNOWN_WEIGHT = 1 - 1e-8
 
 
 class Known(Stage):
     name = "known"
-    needs = ("analyze",)
+    needs = ("search", "analyze")
+    version = 2
 
-    def run(self, context: Context) -> Record:
-        import numpy as np
+    def run(self, context: Context) -> Judgement:
+        from mpiscar.workflow.judging import judge_stored
 
-        from mpiscar.scars.towers import find_towers, has_towers, numerical_scars
+        return judge_stored(context)
 
-        model, stored = context.model, context.stored
-        known, overlaps = stored.column("exact_scar_weight") > KNOWN_WEIGHT, stored.column("reference_weight")
-        sectors = np.array([key.sector for key in stored.keys])[stored.slice_numbers]
-        for plan in context.store.plans.values():
-            sector, inside = model.sector(plan.sector), sectors == plan.sector
-            if has_towers(model, sector) and inside.any():
-                solved = partial(_solved, plan, not context.job.spectrum.blocks)
-                towers, energies = find_towers(model, sector), stored.energies[inside]
-                known[inside] |= numerical_scars(towers, energies, overlaps[inside], plan.bounds.tolerance, solved)
-        return Record(flags={"known_scar": np.flatnonzero(known).tolist()})
+    def export(self, context: Context) -> None:
+        """A rule that is too long for the summary gets a file."""
+        from mpiscar.files import write_if_changed
 
+        towers = (context.store.record(Judgement) or Judgement()).towers
+        if rules := [f"[{tower.name.replace(' ', '-')}]\n{tower.rule}\n" for tower in towers if tower.has_long_rule]:
+            write_if_changed(context.paths.rules, "\n".join(rules))
 
-def _solved(plan: SectorPlan, all_blocks: bool, low: float, high: float) -> bool:
-    from mpiscar.spectrum.plan.slices import covers, everything
-
-    bottom, top = everything(plan.bounds)
-    return all_blocks and covers(plan.slices, max(low, bottom), min(high, top))
+    def status(self, store: Store) -> StageStatus:
+        record = store.record(Judgement)
+        return StageStatus(False) if record is None else StageStatus(True, f"verdict: {record.verdict}")

@@ -20,6 +20,7 @@ class Train(Stage):
     name = "train"
     help = "Train the QCNN on the known scars."
     needs = ("known",)
+    version = 2  # also of the key under which a network is kept
 
     def inputs(self, job: Job) -> Any:
         from mpiscar.qcnn.network import Network
@@ -32,10 +33,10 @@ class Train(Stage):
 
         return train(context)
 
-    def intact(self, context: Context) -> bool:
-        from mpiscar.workflow.training import network_files, readable
+    def faults(self, store: Store) -> list[str]:
+        from mpiscar.workflow.training import faults
 
-        return all(map(readable, network_files(context.store)))
+        return faults(store)
 
     def export(self, context: Context) -> None:
         from mpiscar.workflow.training import export

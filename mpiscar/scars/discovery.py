@@ -1,0 +1,163 @@
+"""The search: check the scars that a model names, and find those that it does not."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache, partial
+
+import numpy as np
+
+from mpiscar.basis.model import Model
+from mpiscar.scars.anchoring import anchor
+from mpiscar.scars.eigenstates import DenseEigenstates, Eigenstates
+from mpiscar.scars.exact import ExactScars
+from mpiscar.scars.named import apply, mean_value
+from mpiscar.scars.probes import Probes
+from mpiscar.scars.rank import Windows
+from mpiscar.scars.records import Discovery, Tower
+from mpiscar.scars.revivals import ProductState, pattern_of
+from mpiscar.scars.towers import NO_OVERLAP, find_peaks, scar_levels
+from mpiscar.text import counted
+
+INTEGRABLE = "the model is integrable: it conserves a sum of operators on three or four neighbouring sites"
+
+_LOCALISED = 0.4  # of a random state's window entropy: the most that the middle of a localised spectrum has
+_MIDDLE_EDGE_SHARE = 0.25
+_FEWEST_FOR_A_BACKGROUND = 20
+_SAME_TOWER = 0.5  # of a reviving state's scars. If more belong to an earlier tower, it adds nothing
+_VARIANCE = 1e-12  # of the spectrum's squared radius: the most that a given state may have, and be an eigenstate
+
+
+def search(eigenstates: Eigenstates, probes: Probes, *, discover: bool = True) -> Discovery:
+    """The towers of scars among some eigenstates. Degenerate levels may turn, so that the scars become states.
+
+    Args:
+        eigenstates: all of a model's, or some.
+        probes: of the same model.
+        discover: whether to look for scars that the model does not name.
+
+    >>> import mpiscar
+    >>> model = mpiscar.model("custom", n=12, frozen=[1, 12], walls=[4, 6], terms=["0X1 + 1X0", ("Z", 0.3)]).build()
+    >>> (tower,) = search(DenseEigenstates(model), Probes(model)).towers
+    >>> tower.kind, len(tower.found), round(tower.spacing, 9)
+    ('exact', 2, 0.6)
+    """
+    model = eigenstates.model
+    windows = Windows(eigenstates)
+    given = [probes.reference] if probes.reference and not probes.reference.fault else []
+    unknown = _unknown(probes.reviving_states or [], model) if discover else []
+    exact = ExactScars(eigenstates, windows, _anchored(model, unknown))
+
+    obstacle = _localisation(eigenstates, windows, probes)
+    has_lead = given or unknown or exact.states or exact.degenerate_levels or exact.suspects
+    if not obstacle and has_lead and probes.is_integrable:
+        obstacle = INTEGRABLE
+    if not obstacle and not exact.are_rare():
+        obstacle = "many states obey local rules, so the model conserves something that was not found"
+
+    skipped = []
+    if discover and not obstacle:
+        exact.add_low_ranks()
+        exact.add_hidden()
+        skipped = exact.skipped + (["reviving product states"] if probes.reviving_states is None else [])
+    towers = exact.towers(complete=discover and not obstacle)
+    taken = list(exact.states)
+    for state in given + ([] if obstacle else unknown):
+        if tower := _revival_tower(eigenstates, state, towers, taken, is_given=state in given):
+            towers.append(tower)
+            taken += tower.states
+    return Discovery(towers=towers, obstacle=obstacle, rejected=_rejected(eigenstates, probes), skipped=skipped)
+
+
+@lru_cache(maxsize=2)
+def search_whole(probes: Probes) -> tuple[Eigenstates, Discovery]:
+    """Solve and search `probes.solvable`, which must exist."""
+    assert probes.solvable is not None
+    eigenstates = DenseEigenstates(probes.solvable)
+    return eigenstates, search(eigenstates, Probes(probes.solvable))
+
+
+def _unknown(states: list[ProductState], model: Model) -> list[ProductState]:
+    return [state for state in states if state.configuration != model.reference or model.towers == 0]
+
+
+def _anchored(model: Model, states: Sequence[ProductState]) -> list[int]:
+    """The solver put the model's own reference state first in each level, and there it stays."""
+    own = [] if model.reference is None else [model.reference]
+    return own + [state.configuration for state in states]
+
+
+def _localisation(eigenstates: Eigenstates, windows: Windows, probes: Probes) -> str | None:
+    """Why the states in the middle of the spectrum are far from thermal, if they are."""
+    in_middle = eigenstates.in_bulk(_MIDDLE_EDGE_SHARE)
+    shares = [np.zeros(0)]
+    for series in eigenstates.series:
+        if in_middle[series.states].any():
+            shares.append(windows.relative_entropies(series, series.states[in_middle[series.states]]))
+    if sum(map(len, shares)) < _FEWEST_FOR_A_BACKGROUND:
+        return None if eigenstates.whole or not probes.solvable else search_whole(probes)[1].obstacle
+    share = np.median(np.concatenate(shares))
+    if share > _LOCALISED:
+        return None
+    return f"the model is localised: in the middle of its spectrum a window has {share:.0%} of the thermal entropy"
+
+
+def _revival_tower(
+    eigenstates: Eigenstates, state: ProductState, towers: list[Tower], taken: list[int], *, is_given: bool
+) -> Tower | None:
+    """The level of largest overlap under each peak of a reviving state, less the scars that are `taken`."""
+    model = eigenstates.model
+    (sector,) = [sector for sector in model.sectors if state.configuration in sector]
+    inside = np.flatnonzero(eigenstates.sectors == sector.label)
+    if not len(inside):
+        return None
+    overlaps = eigenstates.columns["reference_weight"] if is_given else eigenstates.overlaps(state.configuration)
+    peaks = find_peaks(model if is_given else replace(model, reference=state.configuration, towers=None), sector)
+    levels = scar_levels(
+        peaks,
+        eigenstates.energies[inside],
+        eigenstates.levels[inside],
+        overlaps[inside],
+        tolerance=eigenstates.bounds[sector.label].tolerance,
+        covers=partial(eigenstates.covers, sector.label),
+    )
+    earlier = {eigenstates.levels[s] for tower in towers if tower.reference for s in tower.states}
+    if not levels or len(earlier.intersection(levels)) > _SAME_TOWER * len(levels):
+        return None
+    if not is_given:
+        nothing = np.zeros((sector.dimension, 0))
+        for level in levels:
+            anchor(eigenstates, sector, level, nothing, kept=taken, references=_anchored(model, [state]))
+        overlaps = eigenstates.overlaps(state.configuration)
+    members = np.setdiff1d(np.flatnonzero(np.isin(eigenstates.levels, levels) & (overlaps > NO_OVERLAP)), taken)
+    states = tuple(members[np.argsort(eigenstates.energies[members], kind="stable")].tolist())
+    thermal = {s for series in eigenstates.series if series.can_be_thermal for s in series.states.tolist()}
+    pattern = pattern_of(model.lattice, state.configuration)
+    return Tower(
+        name=f"revivals of {pattern}",
+        kind="approximate",
+        states=states,
+        found=() if is_given else states,
+        convincing=tuple(s for s in states if s in thermal),
+        spacing=float(np.median(np.diff([peak.energy for peak in peaks]))) if len(peaks) > 1 else None,
+        reference=pattern,
+        fidelity=state.fidelity,
+        period=state.period,
+    )
+
+
+def _rejected(eigenstates: Eigenstates, probes: Probes) -> list[str]:
+    model = eigenstates.model
+    reasons = []
+    if probes.reference and probes.reference.fault:
+        pattern = pattern_of(model.lattice, probes.reference.configuration)
+        reasons.append(f"the reference state {pattern} {probes.reference.fault}")
+    failures = 0
+    for label, bounds in eigenstates.bounds.items() if model.has_exact_scars else ():
+        sector = model.sector(label)
+        for scar in model.exact_scars(sector).T:
+            state = sector.configurations()[scar != 0], scar[scar != 0]
+            variance = np.sum(np.abs(apply(model.operator, state)[1]) ** 2) - mean_value(model.operator, state) ** 2
+            failures += variance > _VARIANCE * bounds.radius**2
+    if failures:
+        reasons.append(f"{counted(int(failures), 'state')} that the job gives as exact cannot be an eigenstate of H")
+    return reasons

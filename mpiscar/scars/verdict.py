@@ -1,0 +1,123 @@
+"""Each state's evidence, and the one verdict that it all comes to."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mpiscar.analysis.level_statistics import POISSON
+from mpiscar.scars.discovery import INTEGRABLE
+from mpiscar.scars.eigenstates import FEWEST_STATES, Eigenstates
+from mpiscar.scars.records import Discovery, Tower, Verdict
+from mpiscar.scars.significance import LEAST_ENTROPY_SIGNIFICANCE, TAIL_FREEDOM, false_discovery_rates, significance
+from mpiscar.text import counted
+
+EDGE_SHARE = 0.05
+"""Of the levels at each end, where a state is not tested: neighbours are far apart there, and none is thermal."""
+
+_OUTLIER_RATE = 0.005  # the false discovery rate for calling an outlier a scar, which one alone makes the verdict
+_FEWEST_RATIOS = 50  # their mean then has an error of 0.035, half the way from either kind of spectrum to the middle
+_CHAOTIC = 0.5  # of the way from Poisson's mean spacing ratio to the random matrix's
+_CLEARLY_CHAOTIC = 0.8
+
+
+@dataclass(frozen=True)
+class Spacings:
+    """The `count` spacing ratios of the large series, their mean, and the mean of random matrices."""
+
+    count: int
+    mean: float
+    expected: float
+
+    @property
+    def chaos(self) -> float:
+        """0 for independent levels, and 1 for those of a random matrix."""
+        return (self.mean - POISSON.mean_ratio) / (self.expected - POISSON.mean_ratio)
+
+
+def significances(eigenstates: Eigenstates, values: np.ndarray) -> np.ndarray:
+    """Each state's `significance` in its own series. NaN for an arbitrary vector of a degenerate level."""
+    result = np.full(len(values), np.nan)
+    is_meaningful = eigenstates.columns["basis_fixed"].astype(bool) & ~np.isnan(values)
+    for series in eigenstates.series:
+        if eigenstates.blocks[series.block][1].resolved:
+            states = series.states[is_meaningful[series.states]]
+            for stretch in np.split(states, 1 + np.flatnonzero(np.diff(eigenstates.stretches[states]))):
+                result[stretch] = significance(eigenstates.energies[stretch], values[stretch])
+    return result
+
+
+def tested_states(eigenstates: Eigenstates, rows: np.ndarray, towers: Sequence[Tower]) -> np.ndarray:
+    """Which states could be candidates: the `rows` in the bulk of a large series, unless they are scars."""
+    tested = eigenstates.in_bulk(EDGE_SHARE) & np.isin(np.arange(len(eigenstates.energies)), rows)
+    tested[[state for tower in towers for state in tower.states]] = False
+    return tested
+
+
+def outliers(
+    eigenstates: Eigenstates, tested: np.ndarray, window_tails: np.ndarray, entropy_significance: np.ndarray
+) -> Tower | None:
+    """The approximate scars that no tower explains.
+
+    A scar that is nearly exact nearly obeys a local rule, so the smaller eigenvalues of its window are far too small.
+    That sets it apart from thermal states much better than its entropy does, which only has to agree.
+    """
+    evidence = np.where(tested, significances(eigenstates, -np.log(window_tails)), np.nan)
+    is_outlier = false_discovery_rates(evidence, TAIL_FREEDOM) <= _OUTLIER_RATE
+    is_outlier &= entropy_significance >= LEAST_ENTROPY_SIGNIFICANCE
+    states = tuple(sorted(np.flatnonzero(is_outlier).tolist(), key=lambda state: eigenstates.energies[state]))
+    return (
+        Tower(name="outliers", kind="approximate", states=states, found=states, convincing=states) if states else None
+    )
+
+
+def why_not_thermal(spacings: Spacings, is_integrable: Callable[[], bool]) -> str | None:
+    """Why the levels do not show a thermal background, or None if they do."""
+    if spacings.count < _FEWEST_RATIOS:
+        return (
+            f"there are too few levels to tell: {counted(spacings.count, 'spacing ratio')} in sectors of "
+            f"{FEWEST_STATES} states or more, and a verdict takes {_FEWEST_RATIOS}"
+        )
+    if spacings.chaos < _CLEARLY_CHAOTIC and is_integrable():
+        return INTEGRABLE
+    if spacings.chaos < _CHAOTIC:
+        return (
+            f"the levels do not repel as a chaotic model's do (spacing ratio {spacings.mean:.2f}, against "
+            f"{spacings.expected:.2f}), so it is nearly integrable or localised, or a symmetry is not resolved"
+        )
+    return None
+
+
+def judge(discovery: Discovery, doubt: str | None, spacings: Spacings, *, levels: str) -> tuple[Verdict, str]:
+    """The verdict and its reason.
+
+    Args:
+        discovery: with its outliers.
+        doubt: why finding no scar would not mean that there is none.
+        spacings: the levels' statistics.
+        levels: words for the eigenstates that were examined.
+    """
+    if discovery.obstacle:
+        return "undecided", discovery.obstacle
+    if towers := [tower for tower in discovery.towers if tower.convincing]:
+        return "scars", "; ".join(_evidence(towers))
+    if doubt:
+        return "undecided", doubt
+    return "none", (
+        f"{levels} repel as a chaotic model's do (spacing ratio {spacings.mean:.2f}, against {spacings.expected:.2f}). "
+        "In the bulk, no state obeys a local rule, even nearly, and no product state "
+        "that was tried revives"
+    )
+
+
+def _evidence(towers: list[Tower]) -> list[str]:
+    clauses = []
+    if exact := sum(len(tower.states) for tower in towers if tower.kind == "exact"):
+        clauses.append(f"local operators annihilate {counted(exact, 'eigenstate')}, amid thermal ones")
+    for tower in towers:
+        if tower.reference:
+            scars = counted(len(tower.states), "approximate scar")
+            clauses.append(f"the product state {tower.reference} revives, through {scars}")
+        elif tower.kind == "approximate":
+            clauses.append(f"local operators nearly annihilate {counted(len(tower.states), 'state')} of low entropy")
+    return clauses

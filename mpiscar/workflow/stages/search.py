@@ -1,0 +1,38 @@
+"""Check the scars that the model names, and look for others. workflow/search.py does the work."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from mpiscar.workflow.stage import Stage
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    import numpy as np
+
+    from mpiscar.scars.records import Discovery
+    from mpiscar.store.records import SliceKey
+    from mpiscar.workflow.context import Context
+    from mpiscar.workflow.job import Job
+
+
+class Search(Stage):
+    """It may turn the basis of a degenerate level, so whatever measures states comes after it."""
+
+    name = "search"
+
+    def inputs(self, job: Job) -> Any:
+        from mpiscar.scars import rank
+
+        return job.scars.discover, rank.RESULT
+
+    def sift(self, context: Context, keys: Sequence[SliceKey]) -> dict[SliceKey, np.ndarray]:
+        from mpiscar.workflow.search import suspects
+
+        return suspects(context, keys)
+
+    def run(self, context: Context) -> Discovery:
+        from mpiscar.workflow.search import search_stored
+
+        return search_stored(context)
