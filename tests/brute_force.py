@@ -1,9 +1,13 @@
-"""Slow, plain twins of the chain machinery, built from Kronecker products."""
+"""Slow, plain twins of the basis machinery, built from dense matrices and strings of digits."""
 
 from functools import reduce
+from itertools import combinations, product
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components, shortest_path
+
+from mpiscar.basis.constraints import Blockade, Particles, Walls
 
 # Rows and columns are |0>, |1>, with Z|1> = +|1> and + = |1><0|.
 SITE = {
@@ -18,41 +22,88 @@ SITE = {
 }
 
 
-def string_operator(string, first, n):
-    symbols = ["I"] * n
-    for offset, symbol in enumerate(string):
-        symbols[(first - 1 + offset) % n] = symbol
-    return reduce(lambda left, right: sparse.kron(left, right, "csr"), (SITE[symbol] for symbol in symbols))
+def site_operator(symbol, levels=2):
+    if levels == 2:
+        return SITE[symbol]
+    spin = (levels - 1) / 2
+    m = np.arange(levels) - spin
+    up = np.diag(np.sqrt(spin * (spin + 1) - m[:-1] * (m[:-1] + 1)), -1)
+    spins = {"I": np.eye(levels), "X": (up + up.T) / 2, "Y": (up - up.T) / 2j, "Z": np.diag(m), "+": up, "-": up.T}
+    return spins[symbol] if symbol in spins else np.diag(np.arange(levels) == int(symbol)).astype(float)
+
+
+def on_sites(matrix, sites, n, levels=2):
+    """A matrix on some sites, in the given order, times the identity on the others."""
+    order = [site - 1 for site in sites] + [site for site in range(n) if site + 1 not in sites]
+    places = np.arange(levels**n).reshape((levels,) * n).transpose(order).ravel()
+    moved = sparse.kron(matrix, sparse.identity(levels ** (n - len(sites))), "coo")
+    return sparse.csr_array((moved.data, (places[moved.row], places[moved.col])), shape=moved.shape)
+
+
+def string_operator(string, first, n, levels=2):
+    sites = [(first - 1 + offset) % n + 1 for offset in range(len(string))]
+    return on_sites(reduce(sparse.kron, (site_operator(symbol, levels) for symbol in string)), sites, n, levels)
+
+
+def term_matrix(term, levels):
+    if not isinstance(term.operators, str):
+        return np.array(term.operators)
+    words = ["+", *term.operators.split()]
+    length = max(map(len, words[1::2]))
+    return sum(
+        float(f"{sign}1")
+        * reduce(sparse.kron, (site_operator(symbol, levels) for symbol in string.center(length, "I")))
+        for sign, string in zip(words[::2], words[1::2], strict=True)
+    )
 
 
 def full_hamiltonian(model):
-    """On all 2^n strings."""
-    total = sparse.csr_array((2**model.n, 2**model.n), dtype=complex)
+    """On all levels^n strings."""
+    levels = model.lattice.levels
+    total = sparse.csr_array((levels**model.n,) * 2, dtype=complex)
     for term in model.terms:
-        words = ["+", *term.operators.split()]
-        length = max(map(len, words[1::2]))
-        for sign, string in zip(words[::2], words[1::2], strict=True):
-            for first, coupling in zip(term.first_sites, term.couplings, strict=True):
-                total += float(f"{sign}1") * coupling * string_operator(string.center(length, "I"), first, model.n)
+        matrix = term_matrix(term, levels)
+        for sites, coupling in zip(term.sites, term.couplings, strict=True):
+            total += coupling * on_sites(matrix, sites, model.n, levels)
     return total
 
 
 def allowed(sector):
-    """The sector's configurations, by filtering strings."""
-    n, kept = sector.lattice.n, []
-    for configuration in range(2**n):
-        bits = f"{configuration:0{n}b}"
-        closed = bits + bits[0] if sector.lattice.ring else bits
-        if (
-            all(bits[site - 1] == "0" for site in sector.lattice.frozen)
-            and not (sector.blockade and "11" in closed)
-            and sector.particles in (None, bits.count("1"))
-            and sector.walls in (None, closed.count("01") + closed.count("10"))
-        ):
-            kept.append(configuration)
-    return np.array(kept, int)
+    """The configurations that meet the sector's constraints, by filtering strings."""
+    lattice = sector.lattice
+    digits = np.array(list(product(range(lattice.levels), repeat=lattice.n)))
+    adjacent = np.zeros((lattice.n, lattice.n))
+    for i, j in lattice.bonds:
+        adjacent[i - 1, j - 1] = 1
+    distances = shortest_path(adjacent, directed=False)
+    kept = ~digits[:, [site - 1 for site in lattice.frozen]].any(axis=1)
+    for constraint in sector.constraints:
+        if isinstance(constraint, Particles):
+            kept &= digits.sum(axis=1) == constraint.value
+        elif isinstance(constraint, Walls):
+            kept &= sum(digits[:, i - 1] != digits[:, j - 1] for i, j in lattice.bonds) == constraint.value
+        else:
+            assert isinstance(constraint, Blockade)
+            for i, j in combinations(range(lattice.n), 2):
+                if distances[i, j] <= constraint.reach:
+                    kept &= digits[:, i] * digits[:, j] == 0
+    return np.flatnonzero(kept)
 
 
 def sector_hamiltonian(model, sector):
+    """Dense, and real where it can be."""
     rows = allowed(sector)
-    return full_hamiltonian(model)[rows][:, rows].toarray().real
+    matrix = full_hamiltonian(model)[rows][:, rows].toarray()
+    if sector.fragment:
+        labels = connected_components(np.abs(matrix) > 1e-13)[1]
+        kept = labels == labels[np.searchsorted(rows, sector.fragment.configuration)]
+        matrix = matrix[np.ix_(kept, kept)]
+    return matrix if np.abs(matrix.imag).max() > 1e-14 else matrix.real
+
+
+def entropy(lattice, configurations, amplitudes, cut):
+    """Of sites 1..cut, from the whole vector."""
+    vector = np.zeros(lattice.levels**lattice.n, complex)
+    vector[configurations] = amplitudes
+    weights = np.linalg.svd(vector.reshape(lattice.levels**cut, -1), compute_uv=False) ** 2
+    return -np.sum(weights[weights > 1e-20] * np.log(weights[weights > 1e-20]))

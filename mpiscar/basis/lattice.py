@@ -7,12 +7,16 @@ which gives each site a whole number of bits. Both sort alike, and they are equa
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mpiscar.basis.graphs import Bond, Graph, chain
 from mpiscar.errors import InputError
+
+if TYPE_CHECKING:
+    from mpiscar.basis.terms import Coupling, Sites, Term
 
 MAX_BITS = 62
 """A word is a signed 64-bit integer, with one bit to spare for the end of a range."""
@@ -92,6 +96,36 @@ class Lattice:
                         return None
         return tuple(site for site in self.free_sites if parities[site] == 0)
 
+    def term(
+        self,
+        operators: str | ArrayLike,
+        coupling: "Coupling" = 1.0,
+        *,
+        sites: "Sites | None" = None,
+        name: str = "",
+        projected: bool = False,
+    ) -> "Term":
+        """A local operator, summed over its placements.
+
+        Args:
+            operators: A string such as "XX + YY", or a matrix with the first site as its most significant digit.
+            coupling: One value, a value for each placement, or a function of the placement's first site.
+            sites: The sites of each placement, or on a chain just its first. By default the term stands wherever
+                it fits along a chain, and otherwise on each site or each bond, but nowhere that it would flip a
+                frozen site. `lattice.bonds` also leaves those out.
+            name: What messages call it.
+            projected: Whether to drop the elements that would leave a blockade or flip a frozen site.
+
+        Returns:
+            A term for a `Model`.
+
+        >>> Lattice(3, ring=True).term("ZZ").sites
+        ((1, 2), (2, 3), (3, 1))
+        """
+        from mpiscar.basis.terms import make_term
+
+        return make_term(self, operators, coupling, sites=sites, name=name, projected=projected)
+
     def digits(self, configurations: ArrayLike) -> np.ndarray:
         """The level of each site, along a new last axis."""
         return self.word_digits(self.words(configurations))
@@ -130,14 +164,22 @@ class Lattice:
 
     def occupied(self, words: np.ndarray) -> np.ndarray:
         """For each word, the mask of its sites that are not at 0."""
-        merged = np.bitwise_or.reduce([words >> bit for bit in range(self.bits)])
-        return (merged & int((1 << self.shifts).sum())) * ((1 << self.bits) - 1)
+        merged = words
+        for bit in range(1, self.bits):
+            merged = merged | words >> bit
+        return (merged & self.uniform_word(1)) * ((1 << self.bits) - 1)
+
+    def uniform_word(self, level: int) -> int:
+        return level * ((1 << self.n * self.bits) - 1) // ((1 << self.bits) - 1)
+
+    def level_of(self, words: np.ndarray, site: int) -> np.ndarray:
+        return words >> self.shift(site) & (1 << self.bits) - 1
 
     def word_digits(self, words: ArrayLike) -> np.ndarray:
         words = np.asarray(words, np.int64)
         digits = np.empty((self.n, *words.shape), np.uint8)  # site by site, so that no int64 array has n columns
-        for index, shift in enumerate(self.shifts):
-            digits[index] = words >> shift & (1 << self.bits) - 1
+        for site in range(1, self.n + 1):
+            digits[site - 1] = self.level_of(words, site)
         return np.moveaxis(digits, 0, -1)
 
     def words(self, configurations: ArrayLike) -> np.ndarray:

@@ -1,17 +1,17 @@
-"""One description of every model: local terms on a chain, plus the sectors that they keep."""
+"""One description of every model: local terms on a lattice, plus the sectors that they keep."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
-from mpiscar.basis.operator import Operator, collect, complemented, difference, expand, subsets, terms_at_fault
+from mpiscar.basis.constraints import Constraint
+from mpiscar.basis.lattice import Lattice
+from mpiscar.basis.operator import Operator, expand, terms_at_fault
 from mpiscar.basis.sector import Sector
-from mpiscar.basis.terms import Lattice, Term
+from mpiscar.basis.terms import Term
 from mpiscar.errors import InputError
-
-MAX_SITES = 62
 
 ScarFormula = Callable[[Sector], np.ndarray]
 """Gives scars as unit columns over a sector's configurations. They need not be orthogonal."""
@@ -22,11 +22,36 @@ def no_scars(sector: Sector) -> np.ndarray:
 
 
 @dataclass(frozen=True)
+class PointwiseScars:
+    """A `ScarFormula` that needs no whole sector: `rows(sector, configurations)` gives those of ascending ones."""
+
+    rows: Callable[[Sector, np.ndarray], np.ndarray]
+
+    def __call__(self, sector: Sector) -> np.ndarray:
+        return self.rows(sector, sector.configurations())
+
+
+def scar_rows(formula: ScarFormula, sector: Sector, configurations: np.ndarray) -> np.ndarray:
+    """The scars' amplitudes on some ascending configurations of the sector."""
+    if formula is no_scars:
+        return np.zeros((len(configurations), 0))
+    if isinstance(formula, PointwiseScars):
+        return formula.rows(sector, configurations)
+    return _whole(formula, sector)[sector.index(configurations)]
+
+
+@lru_cache(maxsize=1)
+def _whole(formula: ScarFormula, sector: Sector) -> np.ndarray:
+    return formula(sector)
+
+
+@dataclass(frozen=True)
 class Model:
-    """A real Hamiltonian, checked on construction.
+    """A Hermitian Hamiltonian, checked on construction. Its `sectors` differ only in their constraints' values.
 
     `reference` is the product state whose revivals signal scars. `towers` is how many towers of large overlap
     with it lie on each side of the central one: 0 where the scars are all exact, None where it is not known.
+    `connected` promises that H links all configurations of each sector, which saves the search for fragments.
     """
 
     name: str
@@ -36,6 +61,7 @@ class Model:
     reference: int | None = None
     towers: int | None = 0
     exact_scars: ScarFormula = field(default=no_scars, compare=False)
+    connected: bool = False
 
     @property
     def n(self) -> int:
@@ -43,11 +69,11 @@ class Model:
 
     @cached_property
     def operator(self) -> Operator:
-        return expand(self.terms, self.lattice)
+        return expand(self.terms, self.lattice).within(self.sectors[0].excluded)
 
     @property
     def is_real(self) -> bool:
-        return not _imaginary_part(self.operator)
+        return self.operator.is_real
 
     @property
     def has_exact_scars(self) -> bool:
@@ -69,47 +95,32 @@ class Model:
     def __post_init__(self) -> None:
         for sector in self.sectors:
             if not sector.dimension:
-                raise InputError(
-                    f"Sector {sector.label} of this {self.n}-site chain holds no states. Choose another sector."
-                )
-        checks: list[tuple[Callable[[Operator], dict], str, str]] = [
-            (_anti_hermitian_part, "is not Hermitian", "Add the conjugate, as in '+- + -+'."),
-            (_imaginary_part, "is not real", "Each string needs an even number of Y."),
-            (self._leak, "leaves its sector", "Dress the flips with projectors, or drop the constraint."),
-        ]
-        for defect, fault, remedy in checks:
-            if names := terms_at_fault(self.terms, self.lattice, defect):
-                raise InputError(f"The Hamiltonian {fault}, because of {' and '.join(names)}. {remedy}")
+                raise InputError(f"Sector {sector.label} of these {self.n} sites holds no states. Choose another.")
+        sector = self.sectors[0]
+        remedy = "Add the conjugate, as in '+- + -+'."
+        self._refuse(self.terms, partial(_anti_hermitian_part, sector), "is not Hermitian", remedy)
+        remedy = "Dress the flips with projectors, set projected = true on them, or drop the constraint."
+        self._refuse([term for term in self.terms if not term.projected], _unfrozen, "leaves its sector", remedy)
+        for constraint in sector.constraints:
+            is_blockade = bool(replace(sector, constraints=(constraint,)).excluded)
+            terms = [term for term in self.terms if not (term.projected and is_blockade)]
+            self._refuse(terms, partial(_leak, sector, constraint, is_blockade), "leaves its sector", remedy)
 
-    def _leak(self, operator: Operator) -> dict[tuple[int, int, int], complex]:
-        """What is left of the amplitudes on those local patterns where a flip breaks a constraint."""
-        lattice, sector = self.lattice, self.sectors[0]  # a model's sectors differ only in the conserved value
-
-        def blocked(ones: int) -> bool:
-            return bool(ones & lattice.frozen_mask or (sector.blockade and ones & lattice.shifted(ones)))
-
-        def breaks(before: int, after: int) -> bool:
-            return (
-                blocked(after)
-                or (sector.particles is not None and before.bit_count() != after.bit_count())
-                or (sector.walls is not None and lattice.walls(before) != lattice.walls(after))
-            )
-
-        def contributions() -> Iterator[tuple[tuple[int, int, int], complex]]:
-            for (flips, ones), c in operator.items():
-                near = flips | (lattice.neighbours(flips) if sector.blockade or sector.walls is not None else 0)
-                for others in subsets(near & ~ones):
-                    pattern = others | ones & near
-                    if not blocked(pattern | ones) and breaks(pattern, pattern ^ flips):
-                        yield (flips, pattern, ones & ~near), c
-
-        return collect(contributions())
+    def _refuse(self, terms: Sequence[Term], defect: Callable[[Operator], Operator], fault: str, remedy: str) -> None:
+        if names := terms_at_fault(terms, self.lattice, defect):
+            raise InputError(f"The Hamiltonian {fault}, because of {' and '.join(names)}. {remedy}")
 
 
-def _anti_hermitian_part(operator: Operator) -> Operator:
-    adjoint = complemented({key: c.conjugate() for key, c in operator.items()}, lambda flips: flips)
-    return difference(operator, adjoint)
+def _anti_hermitian_part(sector: Sector, operator: Operator) -> Operator:
+    return (operator - operator.adjoint()).within(sector.excluded)
 
 
-def _imaginary_part(operator: Operator) -> Operator:
-    return {key: c.imag for key, c in operator.items() if c.imag}
+def _unfrozen(operator: Operator) -> Operator:
+    frozen = operator.lattice.mask(operator.lattice.frozen)
+    return operator[(operator.after & frozen != 0) & (operator.before & frozen == 0)]
+
+
+def _leak(sector: Sector, constraint: Constraint, is_blockade: bool, operator: Operator) -> Operator:
+    """What changes the constraint's sum, of all that can act on a configuration of the sector."""
+    change = replace(constraint.change(operator), excluded=sector.excluded)
+    return change[change.allows(change.before) & (is_blockade | change.allows(change.after))]

@@ -1,96 +1,120 @@
 """Sectors: the configurations that a model's constraints allow, counted and listed directly."""
 
-from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from mpiscar.basis.terms import Lattice
+from mpiscar.basis.constraints import Blockade, Constraint
+from mpiscar.basis.diagram import Diagram, constrained_layers
+from mpiscar.basis.lattice import Lattice
+from mpiscar.basis.operator import Operator
+from mpiscar.basis.terms import Term
+from mpiscar.errors import InputError
 
-# All that the rest of a string needs to know of its start: first bit, latest bit, particles, walls.
-_Prefix = tuple[int, int, int, int]
-_EMPTY: _Prefix = (0, 0, 0, 0)
+MAX_FRAGMENT = 20_000_000
+"""A fragment is found by walking through it, which takes about a minute at this size."""
+
+
+@dataclass(frozen=True)
+class Fragment:
+    """The configurations that the sum of `terms`, which is `operator`, connects to one `configuration`."""
+
+    configuration: int
+    terms: tuple[Term, ...]
+    operator: Operator = field(compare=False)
+
+    def words(self) -> np.ndarray:
+        """By breadth-first search. H is Hermitian, so a shell's neighbours lie no further back than one shell."""
+        shells = [np.zeros(0, np.int64), self.operator.lattice.words([self.configuration])]
+        while len(shells[-1]):
+            parts = np.array_split(shells[-1], 1 + len(shells[-1]) // 2**16)  # to bound the memory
+            reached = _distinct(np.concatenate([_distinct(self.operator.transitions.rows(part)[1]) for part in parts]))
+            shells.append(reached[~np.isin(reached, np.concatenate(shells[-2:]), assume_unique=True, kind="sort")])
+            if sum(map(len, shells)) > MAX_FRAGMENT:
+                raise InputError(
+                    f"The fragment holds more than {MAX_FRAGMENT:,} configurations, which is the limit. "
+                    "Lower n, or choose the sector by particles, walls or a blockade in place of fragment."
+                )
+        return np.sort(np.concatenate(shells))
+
+
+def _distinct(words: np.ndarray) -> np.ndarray:
+    """np.unique hashes integers, which is many times slower than sorting them."""
+    words = np.sort(words)
+    return words[np.diff(words, prepend=-1) != 0]
 
 
 @dataclass(frozen=True)
 class Sector:
-    """Strings on `chain` with a fixed number of 1s or of walls, or with no adjacent 1s, or all of them.
+    """The configurations of `lattice` that meet all `constraints`, or only those of one `fragment` of them.
 
-    `label` is the number that tables show: n_dw for xorX, else the particle or wall number, else 0.
+    `label` is the number that tables show, such as the number of particles.
+
+    >>> Sector(Lattice(3), constraints=(Blockade(),)).configurations().tolist()
+    [0, 1, 2, 4, 5]
     """
 
     lattice: Lattice
     label: int = 0
-    particles: int | None = None
-    walls: int | None = None
-    blockade: bool = False
+    constraints: tuple[Constraint, ...] = ()
+    fragment: Fragment | None = None
+
+    @property
+    def diagram(self) -> Diagram:
+        return _diagram(self)
 
     @property
     def dimension(self) -> int:
-        return _dimension(self)
+        return self.diagram.dimension
+
+    @property
+    def excluded(self) -> tuple[int, ...]:
+        """The sector's blockade, for `Operator.within`."""
+        reach = max((rule.reach for rule in self.constraints if isinstance(rule, Blockade)), default=0)
+        return _excluded(self.lattice, reach) if reach else ()
 
     def configurations(self) -> np.ndarray:
-        """Ascending int64, with site 1 as the top bit. The array is shared: do not change it."""
+        """All of them, as ascending int64. The array is shared: do not change it."""
         return _configurations(self)
+
+    def between(self, start: int, stop: int) -> np.ndarray:
+        """`configurations()[start:stop]`, without listing the rest."""
+        return self.lattice.configurations(self.diagram.between(start, stop))
+
+    def index(self, configurations: ArrayLike) -> np.ndarray:
+        """The place of each in `configurations()`, or -1."""
+        return self.diagram.index(self.lattice.words(configurations))
+
+    def sample(self, count: int, seed: int = 0) -> np.ndarray:
+        """About `count` distinct configurations, drawn uniformly and ascending, or all where there are no more."""
+        return self.lattice.configurations(self.diagram.sample(count, seed))
 
     def __contains__(self, configuration: int) -> bool:
         lattice = self.lattice
-        return (
-            not configuration & (lattice.frozen_mask | ~lattice.all_sites)
-            and not (self.blockade and configuration & lattice.shifted(configuration))
-            and self.particles in (None, configuration.bit_count())
-            and self.walls in (None, lattice.walls(configuration))
-        )
-
-    def _extended(self, prefix: _Prefix, site: int, bit: int) -> _Prefix | None:
-        """The prefix after `site` takes the value `bit`, or None where that leaves the sector."""
-        first, latest, particles, walls = prefix
-        neighbours = [latest] if site > 1 else []
-        if self.lattice.ring and site == self.lattice.n:
-            neighbours.append(first)
-        if bit and (site in self.lattice.frozen or (self.blockade and any(neighbours))):
-            return None
-        particles += bit if self.particles is not None else 0
-        walls += sum(bit != other for other in neighbours) if self.walls is not None else 0
-        wanted = (self.particles or 0, self.walls or 0)
-        if particles > wanted[0] or walls > wanted[1] or (site == self.lattice.n and (particles, walls) != wanted):
-            return None
-        return (bit if site == 1 and self.lattice.ring else first, bit, particles, walls)
-
-    def _prefix_counts(self) -> list[Counter[_Prefix]]:
-        """For each length from 0 to n, how many strings lead to each prefix."""
-        levels = [Counter([_EMPTY])]
-        for site in range(1, self.lattice.n + 1):
-            level: Counter[_Prefix] = Counter()
-            for prefix, count in levels[-1].items():
-                for bit in (0, 1):
-                    if longer := self._extended(prefix, site, bit):
-                        level[longer] += count
-            levels.append(level)
-        return levels
+        return 0 <= configuration < lattice.levels**lattice.n and int(lattice.words(configuration)) in self.diagram
 
 
 @lru_cache(maxsize=256)
-def _dimension(sector: Sector) -> int:
-    return sector._prefix_counts()[-1].total()
+def _diagram(sector: Sector) -> Diagram:
+    if sector.fragment:
+        return Diagram.of_words(sector.lattice, sector.fragment.words())
+    layers, sums = constrained_layers(sector.lattice, sector.constraints)
+    return Diagram.of_layers(sector.lattice, layers, meets(sector.constraints, sums))
+
+
+def meets(constraints: tuple[Constraint, ...], sums: np.ndarray) -> np.ndarray:
+    """Which rows of `sums` start with the values of these constraints."""
+    values = [(rule.value or 0) % rule.modulus if rule.modulus else rule.value for rule in constraints]
+    return (sums[:, : len(values)] == values).all(axis=1)
 
 
 @lru_cache(maxsize=4)
 def _configurations(sector: Sector) -> np.ndarray:
-    """Build every prefix's endings from the last site back, so the cost follows the dimension, not 2^n."""
-    n, levels = sector.lattice.n, sector._prefix_counts()
-    endings = {prefix: np.zeros(1, np.int64) for prefix in levels[n]}
-    for site in range(n, 0, -1):
-        endings = {
-            prefix: np.concatenate(
-                [np.empty(0, np.int64)]
-                + [
-                    endings[longer] | bit << n - site
-                    for bit in (0, 1)
-                    if (longer := sector._extended(prefix, site, bit))
-                ]
-            )
-            for prefix in levels[site - 1]
-        }
-    return endings[_EMPTY]
+    return sector.between(0, sector.dimension)
+
+
+@lru_cache(maxsize=16)
+def _excluded(lattice: Lattice, reach: int) -> tuple[int, ...]:
+    return tuple(lattice.mask(lattice.neighbours_of(site, reach)) for site in range(1, lattice.n + 1))

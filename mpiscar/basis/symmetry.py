@@ -1,205 +1,130 @@
-"""Which symmetries a Hamiltonian has in a sector, and the real blocks that they split it into."""
+"""The name of a symmetry block, and what is known of it before it is built."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
-from itertools import product
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
+if TYPE_CHECKING:
+    from mpiscar.basis.operator import Operator
+    from mpiscar.basis.representation import Representation
 
-from mpiscar.basis.model import Model
-from mpiscar.basis.operator import Operator, collect, complemented, difference, terms_at_fault
-from mpiscar.basis.sector import Sector
-from mpiscar.basis.terms import Lattice
-from mpiscar.errors import InputError
+MOMENTA = ("k", "kx", "ky")
+FORMAT_1_LABELS = ("k", "reflection", "flip", "reflection_flip")
+_SIGNED = ("reflection", "flip", "parity", "inversion", "swap")
 
-_DESCRIPTIONS = {
-    "k": "translation",
-    "reflection": "reflection",
-    "flip": "spin-flip",
-    "reflection_flip": "combined reflection and spin-flip",
-}
+
+def _fact(default: Any) -> Any:
+    return field(default=default, compare=False, repr=False)
 
 
 @dataclass(frozen=True)
 class Symmetry:
-    """One real representation of a sector's symmetry group; the labels of a block.
+    """One block of a sector. Two are equal if their labels are; with no labels it is the whole sector.
 
-    `k` counts momentum in units of 2 pi / `cells`, from 0 to cells/2. To stay real, k and -k go together:
-    with a reflection they split into its two parities, and without one they share a block.
+    Attributes:
+        quantum_numbers: The labels and their values, in order.
+        standing_waves: Whether it is a block of store format 1, whose real states each hold both k and -k.
+        real: Whether its matrix and its eigenvectors' amplitudes are real.
+        ensemble: The random matrices that it would follow if chaotic: orthogonal, unitary or symplectic.
+        family: Blocks of one family have the same levels, at -E where they differ in `mirrored`.
+        chiral: Whether signs on its basis states anticommute with H.
+        share: About what part of its sector it holds.
+        configurations: How many configurations its charges and its fragment allow, or 0 if that is not known.
+        cells: The number of values of the label k.
+        total_spin: Whether H conserves the total spin.
+        resolved: False where the block is known to have a symmetry left, or may have.
+        alias: The labels by which a job of format 1 asks for it.
+        representation: What `Block.build` needs. A symmetry that was read from a record has none.
     """
 
-    cells: int = 1
-    k: int | None = None
-    reflection: int | None = None
-    flip: int | None = None
-    reflection_flip: int | None = None
+    quantum_numbers: tuple[tuple[str, int], ...] = ()
+    standing_waves: bool = False
+    real: bool = _fact(True)
+    ensemble: str = _fact("orthogonal")
+    family: str = _fact("all")
+    mirrored: bool = _fact(False)
+    chiral: bool = _fact(False)
+    share: float = _fact(1.0)
+    configurations: int = _fact(0)
+    cells: int = _fact(1)
+    total_spin: bool = _fact(False)
+    resolved: bool = _fact(True)
+    alias: tuple[tuple[str, int], ...] = _fact(())
+    representation: "Representation | None" = field(default=None, compare=False, repr=False)
 
     @property
     def labels(self) -> dict[str, int]:
-        return {key: value for key in _DESCRIPTIONS if (value := getattr(self, key)) is not None}
+        return dict(self.quantum_numbers)
 
     @property
     def name(self) -> str:
-        words = [f"k={value}" if key == "k" else f"{key}={value:+d}" for key, value in self.labels.items()]
-        return " ".join(words) or "all"
+        return block_name(self.labels)
+
+    @property
+    def k(self) -> int | None:  # TO GO
+        return self.labels.get("k")
+
+    @property
+    def reflection(self) -> int | None:  # TO GO
+        return self.labels.get("reflection")
+
+    @property
+    def paired(self) -> bool:  # TO GO
+        return self.standing_waves and 2 * (self.k or 0) % self.cells != 0
+
+    @property
+    def site_permutations(self) -> tuple[tuple[int, ...], ...]:
+        """The plain permutations of sites 1..n that change each of the block's states by a phase only."""
+        if self.representation is None or self.representation.matrices.shape[1] > 1:
+            return ()
+        elements = self.representation.unitary_elements()
+        levels = elements.lattice.levels
+        points = elements.points.reshape(len(elements), -1, levels)
+        plain = (points % levels == range(levels)).all(axis=(1, 2)) & ~elements.has_phases
+        return tuple(map(tuple, (points[plain, :, 0] // levels + 1).tolist()))
+
+    def averaged(self, operator: "Operator") -> "Operator":
+        """The mean of U O U^-1 over the block's group. It has the same expectation values there, and keeps it."""
+        if self.representation is None:
+            return operator
+        unitary = self.representation.unitary_elements()
+        return 1 / len(unitary) * unitary.transformed(operator)
 
     def record(self) -> dict[str, Any]:
-        return {"cells": self.cells, **self.labels}
+        if self.standing_waves:
+            return {"cells": self.cells, **self.labels}
+        return {"labels": [list(pair) for pair in self.quantum_numbers]} | {key: getattr(self, key) for key in _FACTS}
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "Symmetry":
-        return cls(record["cells"], **{key: record[key] for key in _DESCRIPTIONS if key in record})
-
-    @property
-    def real(self) -> bool:
-        return True
-
-    @property
-    def resolved(self) -> bool:
-        return True
-
-    @property
-    def ensemble(self) -> str:
-        return "orthogonal"
-
-    @property
-    def share(self) -> float:
-        """About what part of its sector the block holds."""
-        return (1 + self.paired) / self.cells / 2 ** len(self.labels.keys() - {"k"})
-
-    @property
-    def paired(self) -> bool:
-        """Whether k and -k differ, which makes the representation two-dimensional."""
-        return self.k is not None and 2 * self.k % self.cells != 0
-
-    @property
-    def component(self) -> int:
-        """The row of the representation that this block's states transform as."""
-        return int(self.paired and -1 in (self.reflection, self.reflection_flip))
-
-    def elements(self, n: int) -> tuple[np.ndarray, np.ndarray]:
-        """The group, as rows (reflect, steps to the right, flip) applied in that order, and their matrices.
-
-        Matrices are 2 x 2. A one-dimensional representation fills only the first entry.
-        """
-        parity = self.reflection or self.reflection_flip
-        moves, matrices = [], []
-        for reflect, flip, cell in product(range(1 + bool(parity)), range(1 + bool(self.flip)), range(self.cells)):
-            angle = 2 * np.pi * (self.k or 0) * cell / self.cells
-            if self.paired:
-                cos, sin = np.cos(angle), np.sin(angle)
-                matrix = np.array([[cos, -sin], [sin, cos]]) @ np.diag([1, (-1) ** reflect])
-            else:
-                matrix = np.diag([np.cos(angle).round() * (parity or 1) ** reflect, 0])
-            moves.append((reflect, cell * n // self.cells, flip ^ (reflect and bool(self.reflection_flip))))
-            matrices.append(matrix * (self.flip or 1) ** flip)
-        return np.array(moves, np.int64), np.array(matrices)
+        if "labels" in record:
+            return cls(tuple(map(tuple, record["labels"])), **{key: record[key] for key in _FACTS})
+        labels = {key: record[key] for key in FORMAT_1_LABELS if key in record}
+        paired = 2 * labels.get("k", 0) % record["cells"] != 0
+        twin = {key: 1 if paired and key.startswith("reflection") else value for key, value in labels.items()}
+        share = (2 if paired else 1) / record["cells"] / 2 ** len(labels.keys() - {"k"})
+        return cls(tuple(labels.items()), True, family=block_name(twin), share=share, cells=record["cells"])
 
 
-def find_symmetries(model: Model, sector: Sector, wanted: Sequence[Mapping[str, int]] = ()) -> list[Symmetry]:
-    """Every block of the sector, or those that match one of the (possibly partial) labels in `wanted`."""
-    cells, obstacles = _survey(model, sector)
-    choices: dict[str, Sequence[int]] = {
-        key: range(cells // 2 + 1) if key == "k" else (1, -1) for key in _DESCRIPTIONS if key not in obstacles
-    }
-    for labels in wanted:
-        for key, value in labels.items():
-            if key in obstacles:
-                raise InputError(
-                    f"spectrum.blocks asks for {key}, but the model has no {_DESCRIPTIONS[key]} label in sector "
-                    f"{sector.label}: {obstacles[key]}. Remove {key} from spectrum.blocks."
-                )
-            if value not in choices[key]:
-                raise InputError(
-                    f"spectrum.blocks asks for {key} = {value}. Choose from {list(choices[key])}"
-                    + (": momenta k and -k share their blocks." if key == "k" else ".")
-                )
-    found = [Symmetry(cells, **dict(zip(choices, values, strict=True))) for values in product(*choices.values())]
-    return [s for s in found if not wanted or any(labels.items() <= s.labels.items() for labels in wanted)]
+_UNRECORDED = ("quantum_numbers", "standing_waves", "alias", "representation")
+_FACTS = tuple(fact.name for fact in fields(Symmetry) if fact.name not in _UNRECORDED)
 
 
-@lru_cache(maxsize=64)
-def _survey(model: Model, sector: Sector) -> tuple[int, dict[str, str]]:
-    """The number of unit cells, and for each label that the sector lacks, the reason."""
-    lattice, n = model.lattice, model.n
-
-    def obstacle(*, reflect: bool = False, steps: int = 0, flip: bool = False) -> str | None:
-        def move(mask: int) -> int:
-            return lattice.shifted(_reflected(mask, n) if reflect else mask, steps)
-
-        def defect(operator: Operator) -> Operator:
-            moved = {(move(flips), move(ones)): c for (flips, ones), c in operator.items()}
-            moved = complemented(moved, lambda _: lattice.all_sites) if flip else moved
-            return _within(sector, difference(operator, moved))
-
-        keeps_filling = sector.particles is None or 2 * sector.particles == n
-        if flip and (lattice.frozen or sector.blockade or not keeps_filling):
-            return "flipping every spin leaves the sector"
-        if move(lattice.frozen_mask) != lattice.frozen_mask:
-            return "the frozen sites break it"
-        names = terms_at_fault(model.terms, lattice, defect)
-        return f"{' and '.join(names)} break{'s' * (len(names) == 1)} it" if names else None
-
-    periods = [p for p in range(1, n) if lattice.ring and n % p == 0]
-    period = next((p for p in periods if not obstacle(steps=p)), n)
-    reasons = {"reflection": obstacle(reflect=True), "flip": obstacle(flip=True)}
-    reasons["k"] = None if period < n else obstacle(steps=1) if lattice.ring else "the chain is open"
-    reasons["reflection_flip"] = (
-        obstacle(reflect=True, flip=True) if reasons["reflection"] and reasons["flip"] else "its parts decide it"
-    )
-    return n // period, {key: reason for key, reason in reasons.items() if reason}
+def block_name(labels: Mapping[str, int]) -> str:
+    words = [
+        f"{key}={value:+d}" if any(word in key for word in _SIGNED) else f"{key}={value}"
+        for key, value in labels.items()
+    ]
+    return " ".join(words) or "all"
 
 
-def _reflected(mask: int, n: int) -> int:
-    return int(f"{mask:0{n}b}"[::-1], 2)
+def chiral_sites(model: Any) -> int | None:  # TO GO
+    from mpiscar.basis.charges import chiral_weights
+
+    return None if chiral_weights(model.operator) is None else 0
 
 
-def _within(sector: Sector, operator: Operator) -> Operator:
-    """Drop what vanishes in the sector: blockaded monomials, and a uniform field beside a fixed filling."""
-    lattice = sector.lattice
-    kept = [(key, c) for key, c in operator.items() if not (sector.blockade and key[1] & lattice.shifted(key[1]))]
-    if sector.particles is not None:
-        fields = [(0, lattice.bit(site)) for site in range(1, lattice.n + 1) if site not in lattice.frozen]
-        field = operator.get(fields[0], 0) if fields else 0
-        kept += [*((key, -field) for key in fields), ((0, 0), field * sector.particles)]
-    return collect(kept)
+def find_symmetries(model: Any, sector: Any, wanted: Any = ()) -> list[Symmetry]:  # TO GO
+    from mpiscar.basis import selection
 
-
-def chiral_sites(model: Model) -> int | None:
-    """A mask of sites whose product of Z anticommutes with H, and so sends each level E to -E."""
-    lattice: Lattice = model.lattice
-    for mask in (lattice.all_sites, sum(map(lattice.bit, range(1, lattice.n + 1, 2)))):
-        if all((flips & mask).bit_count() % 2 for flips, _ in model.operator):
-            return mask
-    return None
-
-
-def chiral_partner(symmetry: Symmetry, sector: Sector, mask: int) -> Symmetry | None:
-    """The block that the sign pattern of `mask` maps this one to, entry by entry, if there is one."""
-    lattice = sector.lattice
-
-    def character(moved: int, flip: bool) -> int | None:
-        """The constant ratio of the signs of a configuration's image and of itself."""
-        sign = (-1) ** mask.bit_count() if flip else 1
-        if moved == mask:
-            return sign
-        return (
-            None if sector.particles is None or moved != mask ^ lattice.all_sites else sign * (-1) ** sector.particles
-        )
-
-    reflected = _reflected(mask, lattice.n)
-    characters = {
-        "k": character(lattice.shifted(mask, lattice.n // symmetry.cells), False),
-        "reflection": character(reflected, False),
-        "flip": character(mask, True),
-        "reflection_flip": character(reflected, True),
-    }
-    labels = symmetry.labels
-    for key in labels:
-        sign = characters[key]
-        if sign is None or (sign < 0 and (key == "k" or symmetry.paired)):
-            return None
-        labels[key] *= sign
-    return Symmetry(symmetry.cells, **labels)
+    return selection.find_symmetries(model, sector, wanted)

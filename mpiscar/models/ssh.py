@@ -5,9 +5,10 @@ from typing import Any
 
 from pydantic import Field
 
+from mpiscar.basis.constraints import Particles
+from mpiscar.basis.lattice import Lattice
 from mpiscar.basis.model import Model
 from mpiscar.basis.sector import Sector
-from mpiscar.basis.terms import Lattice
 from mpiscar.models.table import Counts, ModelTable, Strength, preset
 
 
@@ -24,9 +25,9 @@ def ssh(
         lattice.term("+- + -+", J_e, sites=range(2, n, 2), name="J_e"),
         lattice.term("+II- + -II+", J_nn, name="J_nn"),
     )
-    sectors = tuple(Sector(lattice, count, particles=count) for count in particles or [n // 2])
+    sectors = tuple(Sector(lattice, count, (Particles(value=count),)) for count in particles or [n // 2])
     reference = None if n % 4 else int("1001" * (n // 4), 2)
-    return Model("ssh", lattice, terms, sectors, reference=reference, towers=n // 4)
+    return Model("ssh", lattice, terms, sectors, reference=reference, towers=n // 4, connected=J_o * J_e != 0)
 
 
 @preset("ssh")

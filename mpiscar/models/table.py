@@ -10,14 +10,15 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, TypeV
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
-from mpiscar.basis.model import MAX_SITES, Model
+from mpiscar.basis.lattice import MAX_BITS
+from mpiscar.basis.model import Model, PointwiseScars
 from mpiscar.basis.operator import expand
-from mpiscar.basis.sector import Sector
-from mpiscar.basis.settings import TermTable, checked_coupling
+from mpiscar.basis.sector import Fragment, Sector
+from mpiscar.basis.settings import GrowingTable, TermTable, checked_coupling
 from mpiscar.errors import InputError
 from mpiscar.registry import Registry
-from mpiscar.scars.named import NamedScars, SurvivingScars
-from mpiscar.settings import Lower, OneOrMore, Table, validated
+from mpiscar.scars.named import NamedScars, ScarsOfFragment, SurvivingScars
+from mpiscar.settings import Lower, OneOrMore, validated
 
 if TYPE_CHECKING:
     import numpy as np
@@ -38,22 +39,38 @@ Boundary = Annotated[
 ]
 
 
-class ModelTable(Table):
-    """What all models share. `terms` add to a preset's own; `scars` and `raising` replace its scars."""
+class ModelTable(GrowingTable):
+    """The keys that all models share. A preset is a subclass with keys of its own and a method `define`.
+
+    It may also set these, and override `energy_unit`, `broadening`, `columns`, `figures` and `resized`.
+
+    Attributes:
+        title: What reports call it.
+        sector_symbol: What figures call the label of a sector.
+        template: The job file that `mpiscar init` prints, if it is not in the package's folder of templates.
+        counts: The keys that list sectors by a number that grows with the size.
+    """
 
     title: ClassVar[str] = "Model"
     sector_symbol: ClassVar[str | None] = None
     template: ClassVar[str | None] = None
     counts: ClassVar[tuple[str, ...]] = ()
+    later_keys: ClassVar[tuple[str, ...]] = ("fragment",)
 
-    name: str
-    n: int = Field(ge=3, le=MAX_SITES)
-    terms: tuple[TermTable, ...] = ()
-    disorder_seed: int = Field(0, ge=0)
-    reference: str | None = None
-    scars: tuple[dict[str, float], ...] = ()
-    raising: tuple[TermTable, ...] = ()
-    vacuum: str = "0"
+    name: str = Field(description="The preset.")
+    n: int = Field(ge=2, le=MAX_BITS, description="The number of sites, frozen ones included.")
+    fragment: str | None = Field(None, description="Keeps only the configurations that H connects to this one.")
+    terms: tuple[TermTable, ...] = Field((), description="Terms that add to the preset's Hamiltonian.")
+    disorder_seed: int = Field(0, ge=0, description="The seed of random couplings.")
+    reference: str | None = Field(
+        None,
+        description='A product state whose revivals signal scars: `n` digits, or a pattern that repeats, as `"10"`.',
+    )
+    scars: tuple[dict[str, float], ...] = Field(
+        (), description='States as amplitudes, `[{"0011" = 1.0, "1100" = -1.0}]`, each normalised in each sector.'
+    )
+    raising: tuple[TermTable, ...] = Field((), description="Terms of an operator whose powers on `vacuum` are scars.")
+    vacuum: str = Field("0", description="The product state at the foot of that tower.")
 
     @field_validator("name")
     @classmethod
@@ -77,11 +94,31 @@ class ModelTable(Table):
         return validated(type(self), {**self.record(), "n": n, **scaled, **changes}, source=f"The model on {n} sites")
 
     def basis(self, sector: int | None = None) -> "np.ndarray":
-        """A sector's configurations as ascending integers, with site 1 as the top bit."""
+        """A sector's configurations as ascending integers in base `levels`, with site 1 as the first digit.
+
+        Args:
+            sector: Its label, which is needed where the model has several.
+
+        Returns:
+            An array of int64.
+
+        >>> model_table({"name": "pxp", "n": 4, "boundary": "periodic"}, source="model").basis().tolist()
+        [0, 1, 2, 4, 5, 8, 10]
+        """
         return self._exportable(sector).configurations().copy()
 
     def matrix(self, sector: int | None = None) -> "sparse.csr_array":
-        """The Hamiltonian over `basis(sector)`."""
+        """The Hamiltonian over `basis(sector)`.
+
+        Args:
+            sector: Its label, which is needed where the model has several.
+
+        Returns:
+            A SciPy CSR array of float64, or of complex128 where the Hamiltonian is complex.
+
+        >>> model_table({"name": "custom", "n": 2, "terms": ["ZZ"]}, source="model").matrix().diagonal().tolist()
+        [1.0, -1.0, -1.0, 1.0]
+        """
         from mpiscar.basis.block import Block
         from mpiscar.basis.matrix import build_matrix
 
@@ -99,11 +136,14 @@ class ModelTable(Table):
         """The preset's own lattice, terms, sectors and scars."""
         raise InputError(f"The preset {self.name!r} needs a method define(), which returns its Model.")
 
+    def heading(self) -> str:
+        return self.title
+
     def describe(self) -> str:
         """The title and the plain settings, on one line."""
-        shared = set(ModelTable.model_fields) - {"n"}
+        shared = set(ModelTable.model_fields) - {"n", "fragment"}
         given = {key: value for key, value in self.record().items() if value is not False and value not in (None, [])}
-        parts = [self.title, *(f"{key} = {_text(value)}" for key, value in given.items() if key not in shared)]
+        parts = [self.heading(), *(f"{key} = {_text(value)}" for key, value in given.items() if key not in shared)]
         if self.terms:
             noun = "extra term" if self.define().terms else "term"
             parts.append(f"1 {noun}" if len(self.terms) == 1 else f"{len(self.terms):,} {noun}s")
@@ -135,21 +175,23 @@ class ModelTable(Table):
         return {}
 
     def configuration(self, pattern: str, key: str) -> int:
-        """A string of 0s and 1s, repeated to fill the chain, as an integer."""
-        if not pattern or set(pattern) - {"0", "1"} or self.n % len(pattern):
-            raise InputError(f"{key} {pattern!r} must be {self.n} 0s and 1s, or a pattern that repeats to fill them.")
-        return int(pattern * (self.n // len(pattern)), 2)
+        """The product state that a string of levels, repeated to fill the sites, stands for."""
+        return self.build().lattice.parse(pattern, key)
 
     def _assemble(self) -> Model:
         model = self.define()
         lattice = model.lattice
         if self.terms:
-            extra = (term.build(lattice, f"{self.disorder_seed}/{i}") for i, term in enumerate(self.terms))
-            terms = (*model.terms, *extra)
-            model = replace(model, terms=terms, exact_scars=SurvivingScars(model.exact_scars, expand(terms, lattice)))
+            extra = tuple(term.build(lattice, f"{self.disorder_seed}/{i}") for i, term in enumerate(self.terms))
+            added = expand(extra, lattice)
+            connected = model.connected and bool((added.after == added.before).all())
+            model = replace(model, terms=(*model.terms, *extra), connected=connected)
+            if model.has_exact_scars:
+                model = replace(model, exact_scars=PointwiseScars(SurvivingScars(model.exact_scars, model.operator)))
+        model = self._narrowed(model)
 
         def inside(pattern: str, key: str) -> int:
-            configuration = self.configuration(pattern, key)
+            configuration = lattice.parse(pattern, key)
             if not any(configuration in sector for sector in model.sectors):
                 raise InputError(f"{key} {pattern!r} lies in none of the model's sectors. Choose one that does.")
             return configuration
@@ -160,12 +202,23 @@ class ModelTable(Table):
             if not all(any(state.values()) for state in self.scars):
                 raise InputError("Each of scars needs a non-zero amplitude.")
             states = tuple({inside(bits, "scars:"): value for bits, value in state.items()} for state in self.scars)
-            raising = expand([term.build(lattice) for term in self.raising], lattice) if self.raising else None
-            if raising and any(c.imag for c in raising.values()):
-                raise InputError("raising is not real. Write it with + and - in place of Y.")
-            named = NamedScars(states, raising, self.configuration(self.vacuum, "vacuum"))
-            model = replace(model, exact_scars=named, towers=0)
+            raising = expand([term.build(lattice) for term in self.raising], lattice).within(model.sectors[0].excluded)
+            named = NamedScars(states, raising if self.raising else None, lattice.parse(self.vacuum, "vacuum"))
+            model = replace(model, exact_scars=PointwiseScars(named), towers=0)
         return model
+
+    def _narrowed(self, model: Model) -> Model:
+        """With `fragment`, only the configurations that the whole Hamiltonian connects to it."""
+        if self.fragment is None:
+            return model
+        seed = model.lattice.parse(self.fragment, "fragment")
+        whole = next((sector for sector in model.sectors if seed in sector), None)
+        if whole is None:
+            raise InputError(f"fragment {self.fragment!r} lies in none of the model's sectors. Choose one that does.")
+        sector = replace(whole, fragment=Fragment(seed, model.terms, model.operator))
+        if model.has_exact_scars:
+            model = replace(model, exact_scars=PointwiseScars(ScarsOfFragment(model.exact_scars, whole)))
+        return replace(model, sectors=(sector,), connected=True)
 
 
 def _text(value: Any) -> str:

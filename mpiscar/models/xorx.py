@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from functools import partial
+from math import comb, sqrt
 from typing import TYPE_CHECKING
 
 import numpy as np
 from pydantic import Field
 
 from mpiscar.analysis.columns import Column, SiteStates
-from mpiscar.basis.model import Model
+from mpiscar.basis.constraints import Walls
+from mpiscar.basis.lattice import Lattice
+from mpiscar.basis.model import Model, PointwiseScars
 from mpiscar.basis.sector import Sector
-from mpiscar.basis.terms import Lattice
 from mpiscar.errors import InputError
 from mpiscar.models.effective_xorx import BOUND_STATES
 from mpiscar.models.table import Counts, ModelTable, Strength, preset
@@ -34,21 +36,24 @@ def xorx(
         lattice.term("ZZ", J, name="J"),
     )
     labels = range((n + 1) // 2) if n_dw is None else n_dw
-    return Model("xorx", lattice, terms, tuple(Sector(lattice, m, walls=2 * m) for m in labels), exact_scars=tower_scar)
+    sectors = tuple(Sector(lattice, m, (Walls(value=2 * m),)) for m in labels)
+    return Model("xorx", lattice, terms, sectors, exact_scars=tower_scar, connected=lambda_ != 0)
 
 
-def tower_scar(sector: Sector) -> np.ndarray:
-    """S_m: amplitude (-1)^(sum of the positions of the 1s) on each string of m isolated 1s."""
-    configurations, lattice = sector.configurations(), sector.lattice
-    odd_sites = sum(map(lattice.bit, range(1, lattice.n + 1, 2)))
+@PointwiseScars
+def tower_scar(sector: Sector, configurations: np.ndarray) -> np.ndarray:
+    """S_m: amplitude (-1)^(sum of the positions of the 1s) on each of the C(n-m-1, m) strings of m isolated 1s."""
+    lattice = sector.lattice
+    odd_sites = lattice.mask(range(1, lattice.n + 1, 2))
     signs = 1.0 - 2.0 * (np.bitwise_count(configurations & odd_sites) & 1)
     amplitudes = np.where(configurations & configurations >> 1, 0.0, signs)
-    return amplitudes[:, None] / np.linalg.norm(amplitudes)
+    return amplitudes[:, None] / sqrt(comb(lattice.n - sector.label - 1, sector.label))
 
 
 def bound_state_weight(name: str, states: SiteStates) -> np.ndarray:
     configurations = BOUND_STATES[name].configurations(states.model.n, states.sector.label)
-    return states.probabilities[:, np.searchsorted(states.sector.configurations(), configurations)].sum(axis=1)
+    places = states.sector.index(configurations)
+    return states.probabilities[:, places[places >= 0]].sum(axis=1)
 
 
 @preset("xorx")

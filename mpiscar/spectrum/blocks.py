@@ -1,14 +1,18 @@
-"""From a model to the eigenproblems of its blocks, and which blocks are copies of others."""
+"""From a model to the eigenproblems of its blocks, and from one block's solution to those of its family."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from mpiscar.basis.block import Block
+from mpiscar.basis.charges import chiral_weights
 from mpiscar.basis.matrix import build_matrix
 from mpiscar.basis.model import Model
+from mpiscar.basis.search import whole_sector
 from mpiscar.basis.sector import Sector
-from mpiscar.basis.symmetry import Symmetry, chiral_partner, chiral_sites, find_symmetries
+from mpiscar.basis.selection import find_symmetries
+from mpiscar.basis.symmetry import Symmetry
 from mpiscar.communicator import SERIAL, Communicator
+from mpiscar.errors import StoreError
 from mpiscar.spectrum.problem import Eigenpairs, Problem
 
 
@@ -20,49 +24,53 @@ def block_labels(
     wanted: Sequence[Mapping[str, int]] = (),
     stored: Sequence[Symmetry] = (),
 ) -> list[Symmetry]:
-    if stored:
+    """The blocks of a sector that a job asks for, ready to build. A run that resumes keeps its `stored` ones."""
+    if stored and all(symmetry.standing_waves for symmetry in stored):
         return list(stored)
-    return find_symmetries(model, sector, wanted) if symmetric else [Symmetry()]
-
-
-def twin(symmetry: Symmetry) -> Symmetry:
-    """The block of even parity, where the two parities of a pair of momenta have the same matrix."""
-    if not symmetry.component:
-        return symmetry
-    return replace(symmetry, reflection=1) if symmetry.reflection else replace(symmetry, reflection_flip=1)
-
-
-def mirror(model: Model, sector: Sector, symmetry: Symmetry) -> Symmetry | None:
-    """The block that holds this one's levels with the opposite sign. It may be this one."""
-    mask = chiral_sites(model)
-    return None if mask is None else chiral_partner(symmetry, sector, mask)
+    found = find_symmetries(model, sector, wanted) if symmetric else [whole_sector(model, sector)]
+    for symmetry in stored:
+        if symmetry not in found:
+            raise StoreError(
+                f"The run holds a block '{symmetry.name}' that sector {sector.label} of its model no longer has. "
+                "Run the job again in a new folder."
+            )
+    return [found[found.index(symmetry)] for symmetry in stored] or found
 
 
 def is_chiral(model: Model, sector: Sector) -> bool:
     """Whether the sector's spectrum is symmetric about 0."""
-    return chiral_sites(model) is not None
+    return chiral_weights(model.operator) is not None
+
+
+def block_problem(model: Model, block: Block, comm: Communicator = SERIAL, check_stop: Any = lambda: None) -> Problem:
+    rows = comm.rows(block.dimension)
+    fragments = None if block.fragments is None else block.fragments[rows.start : rows.stop]
+    more: dict = {"fragments": fragments} if hasattr(Problem, "fragments") else {"check_stop": check_stop}  # TO GO
+    return Problem(build_matrix(model.operator, block, rows), comm, block.chiral_signs(rows), **more)
 
 
 def copy_block(source: Block, symmetry: Symmetry) -> Block:
     """Another block of the same family, with nothing rebuilt."""
-    return replace(source, symmetry=symmetry)
+    return source.copy(symmetry)
 
 
 def copy_pairs(pairs: Eigenpairs, source: Block, target: Block, rows: range, *, mirrored: bool) -> Eigenpairs:
-    """The eigenpairs of `target` that correspond to those of `source`, at -E if `mirrored`."""
+    """The eigenpairs of `target` that correspond to these `rows` of those of `source`, at -E if `mirrored`."""
+    if source.representation.conjugated != target.representation.conjugated:
+        pairs = Eigenpairs(pairs.energies, pairs.vectors.conj())
+    if source.symmetry.mirrored != target.symmetry.mirrored:
+        pairs = Eigenpairs(-pairs.energies[::-1], pairs.vectors[:, ::-1])
+        mirrored = not mirrored
     if not mirrored:
         return pairs
-    return pairs.mirrored(source.signs(_MASKS[source.sector])[rows.start : rows.stop])
+    signs = target.chiral_signs(rows)
+    assert signs is not None, "only a chiral block is its own mirror image"
+    return pairs.mirrored(signs)
 
 
-_MASKS: dict[Sector, int] = {}
+def twin(symmetry: Symmetry) -> Symmetry:  # TO GO
+    return symmetry
 
 
-def block_problem(
-    model: Model, block: Block, comm: Communicator = SERIAL, check_stop: Callable[[], None] = lambda: None
-) -> Problem:
-    rows, signs = comm.rows(block.dimension), None
-    _MASKS[block.sector] = chiral_sites(model) or 0
-    if mirror(model, block.sector, block.symmetry) == block.symmetry:
-        signs = block.signs(chiral_sites(model) or 0)[rows.start : rows.stop]
-    return Problem(build_matrix(model.operator, block, rows), comm, signs, check_stop)
+def mirror(model: Model, sector: Sector, symmetry: Symmetry) -> Symmetry | None:  # TO GO
+    return symmetry if symmetry.chiral else None

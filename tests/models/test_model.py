@@ -73,7 +73,6 @@ def test_a_preset_retyped_as_strings_is_the_same_matrix(preset, retyped):
     ("keys", "message"),
     [
         ({"terms": ["ZZ", "+-"]}, r"not Hermitian, because of '\+-'\."),
-        ({"terms": ["ZZ", "XY"]}, "not real, because of 'XY'"),
         ({"terms": ["ZZ", "XX"], "particles": 3}, r"leaves its sector, because of 'XX'\."),
         ({"terms": ["XX", ["YY", 0.5]], "particles": 3}, "because of 'XX' and 'YY'"),
         ({"terms": ["0XI"], "blockade": True, "boundary": "periodic"}, "leaves its sector"),
@@ -81,7 +80,7 @@ def test_a_preset_retyped_as_strings_is_the_same_matrix(preset, retyped):
         ({"terms": [["X", 1, [1]]], "frozen": [1]}, "leaves its sector"),
         ({"terms": [["ZZ", [1, 2]]]}, "2 couplings but stands on 5 sites"),
         ({"terms": [["ZZ", 1, [6]]]}, "does not fit"),
-        ({"terms": ["PXP"]}, "PXP is '0X0'"),
+        ({"terms": ["PXP"]}, "P X P is '0X0'"),
         ({"terms": ["Z Z"]}, "no spaces"),
         ({"terms": ["Z"], "particles": 7}, "holds no states"),
         ({"terms": ["Z"], "particles": 2, "reference": "10"}, "none of the model's sectors"),
@@ -99,16 +98,16 @@ def test_terms_that_mend_each_other_are_accepted():
 
 @settings(derandomize=True, max_examples=120, deadline=None)
 @given(st.lists(st.text("XYZ+-01I", min_size=3, max_size=3), min_size=1, max_size=3), st.booleans())
-def test_a_sum_is_accepted_exactly_when_it_is_real_and_hermitian(strings, ring):
+def test_a_sum_is_accepted_exactly_when_it_is_hermitian(strings, ring):
     full = sum(string_operator(s, first, 4) for s in strings for first in range(1, 5 if ring else 3)).toarray()
     keys = {"n": 4, "boundary": "periodic" if ring else "open", "terms": strings}
-    if np.allclose(full, full.conj().T) and not full.imag.any():
+    if np.allclose(full, full.conj().T):
         table = mpiscar.model("custom", **keys)
         np.testing.assert_allclose(
             table.matrix().toarray(), sector_hamiltonian(table.build(), table.build().sectors[0])
         )
     else:
-        with pytest.raises(InputError, match=r"not Hermitian|not real"):
+        with pytest.raises(InputError, match="not Hermitian"):
             mpiscar.model("custom", **keys)
 
 
