@@ -35,6 +35,10 @@ def _gue_density(r: np.ndarray) -> np.ndarray:
     return 81 * np.sqrt(3) / (2 * np.pi) * (r + r**2) ** 2 / (1 + r + r**2) ** 4
 
 
+def _gse_density(r: np.ndarray) -> np.ndarray:
+    return 729 * np.sqrt(3) / (2 * np.pi) * (r + r**2) ** 4 / (1 + r + r**2) ** 7
+
+
 POISSON = Ensemble("Poisson", 2 * np.log(2) - 1, _poisson_density)
 """Independent levels: an integrable or localised model."""
 
@@ -43,6 +47,12 @@ GOE = Ensemble("GOE", 0.5307, _goe_density)
 
 GUE = Ensemble("GUE", 0.5996, _gue_density)
 """A chaotic block with none."""
+
+GSE = Ensemble("GSE", 0.6744, _gse_density)
+"""A chaotic block whose antiunitary symmetry squares to -1. Each of its pairs of levels counts once."""
+
+ENSEMBLES = {"orthogonal": GOE, "unitary": GUE, "symplectic": GSE}
+"""By the name that a block's label gives."""
 
 
 def at_edge(energies: np.ndarray, bounds: SpectralBounds, edge: float = EDGE) -> np.ndarray:

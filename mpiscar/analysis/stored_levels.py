@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mpiscar.analysis.level_statistics import EDGE, GOE, Ensemble, spacing_ratios
+from mpiscar.analysis.level_statistics import EDGE, ENSEMBLES, Ensemble, spacing_ratios
 from mpiscar.store.table import StoredStates
 
 _SAME_RATIOS = 1e-6  # copies of a spectrum agree far better than this, and unrelated ones far worse
@@ -58,8 +58,9 @@ def _all_series(stored: StoredStates, edge: float) -> Iterator[LevelSeries]:
             continue
         breaks = 1 + np.flatnonzero(np.diff(run_of[states]))
         runs = [np.sort(run) for run in np.split(stored.energies[states], breaks)]
-        ratios = spacing_ratios(runs, stored.store.plans[sector].bounds, edge=edge)
-        yield LevelSeries(sector, block, fragment, spin, ratios, GOE)
+        plan = stored.store.plans[sector]
+        ratios = spacing_ratios(runs, plan.bounds, edge=edge)
+        yield LevelSeries(sector, block, fragment, spin, ratios, ENSEMBLES[plan.symmetry(block).ensemble])
 
 
 def _unbroken_runs(stored: StoredStates) -> np.ndarray:

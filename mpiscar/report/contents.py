@@ -7,36 +7,54 @@ from mpiscar.report import general, towers
 from mpiscar.report.findings import Findings
 from mpiscar.report.page import Listing, Picture, Section
 
-TOP = 15
+_MOST_ROWS = 100
 
-_STATE = {"row": ("row", "d"), "energy": ("energy", "z.4f"), "sector": ("sector", "d")}
-_BLOCK = {"block": ("block", "")}
-_Q = {"q": ("q", ".3f")}
-_DEFICIT = {"entropy_deficit": ("entropy deficit", "z.2f")}
-_RANK = {"entropy_rank": ("rank by entropy", ",.0f")}
-_EVIDENCE = {
-    **_STATE,
-    **_BLOCK,
-    **_Q,
-    "agreement": ("seeds that mark it", ".0%"),
+# The heading and the format of each column that a listing may show.
+_COLUMNS = {
+    "row": ("row", "d"),
+    "energy": ("energy", "z.4f"),
+    "sector": ("sector", "d"),
+    "block": ("block", ""),
+    "fragment": ("fragment", ".0f"),
+    "total_spin": ("total spin", "g"),
+    "tower": ("tower", ""),
+    "kind": ("kind", ""),
+    "source": ("source", ""),
+    "scars": ("scars", ",d"),
+    "spacing": ("spacing", ".4g"),
+    "lowest_energy": ("lowest energy", "z.4f"),
+    "highest_energy": ("highest energy", "z.4f"),
+    "mean_entropy": ("mean entropy", ".3f"),
+    "fidelity": ("first revival", ".3f"),
+    "period": ("period", ".4g"),
+    "significance": ("significance", "z.1f"),
+    "q": ("q", ".3f"),
+    "agreement": ("networks that mark it", ".0%"),
     "entropy": ("entropy", ".3f"),
-    "matched_entropy": ("matched entropy", ".3f"),
-    "participation_ratio": ("PR", "#.3g"),
-    "matched_participation_ratio": ("matched PR", "#.3g"),
+    "matched_entropy": ("neighbours' entropy", ".3f"),
+    "participation_ratio": ("participation ratio", "#.3g"),
     "reference_overlap": ("reference overlap", ".1e"),
+    "reason": ("reason", ""),
+    "ratios": ("ratios", ",d"),
+    "mean_ratio": ("mean", ".3f"),
+    "error": ("standard error", ".3f"),
+    "ensemble": ("ensemble", ""),
+    "expected": ("if chaotic", ".3f"),
+    "degeneracy": ("states", "d"),
+    "mean_q": ("mean q", ".3f"),
 }
 
 
 def sections(findings: Findings) -> list[Section]:
-    if not len(findings.states):
-        return _listed(_degenerate_spaces(findings))
-    return [
-        *_listed(_candidates(findings)),
-        *_listed(*_rankings(findings)),
-        *_listed(_known_scars(findings)),
-        *_pictures(findings),
-        *_listed(_level_statistics(findings), _degenerate_spaces(findings)),
-    ]
+    """The scars and the candidates lead. A listing with no rows is left out."""
+    first = [[_towers(findings)], [_scars(findings)], [_candidates(findings)]]
+    last = [[_level_statistics(findings), _degenerate_spaces(findings)]]
+    return [*_filled(first), *(_pictures(findings) if len(findings.states) else []), *_filled(last)]
+
+
+def _filled(rows: list[list[Listing]]) -> list[Section]:
+    filled = ([listing for listing in row if len(listing.frame)] for row in rows)
+    return [row for row in filled if row]
 
 
 def _pictures(findings: Findings) -> list[Picture]:
@@ -54,71 +72,54 @@ def _pictures(findings: Findings) -> list[Picture]:
     return [Picture.of(name, figure) for name, figure in by_heading.values()]
 
 
-def _listed(*listings: Listing) -> list[Section]:
-    filled = [listing for listing in listings if len(listing.frame)]
-    return [filled] if filled else []
+def _listing(heading: str, note: str, frame: pd.DataFrame, columns: str) -> Listing:
+    return Listing(heading, note, frame, {name: _COLUMNS[name] for name in columns.split()}, limit=_MOST_ROWS)
 
 
-def _numbered(states: pd.DataFrame) -> pd.DataFrame:
-    return states.reset_index(names="row")
+def _towers(findings: Findings) -> Listing:
+    note = (
+        "A tower is a family of scars. Exact scars obey a local rule, and approximate ones carry a product state that "
+        "revives. The job or its preset names the given ones, and the search finds the others."
+    )
+    columns = "tower kind source scars spacing lowest_energy highest_energy mean_entropy fidelity period"
+    return _listing("Towers of scars", note, findings.scars.towers(), columns)
+
+
+def _scars(findings: Findings) -> Listing:
+    scars = findings.scars.scars()
+    others = findings.table.drop(columns=[name for name in scars if name in findings.table])
+    note = (
+        "The significance says how many standard deviations a state stands out from its neighbours in energy. A dash "
+        "means that it has no thermal neighbours. scars.csv lists them all."
+    )
+    columns = "row energy sector block tower source significance entropy participation_ratio q reference_overlap"
+    return _listing(f"Scars ({len(scars):,})", note, scars.join(others, on="row"), columns)
 
 
 def _candidates(findings: Findings) -> Listing:
+    candidates = findings.candidates.reset_index(names="row")
     note = (
-        "Marked states that are not known scars, by descending q. Matched values are medians over the "
-        f"{NEIGHBOURS} unmarked states nearest in energy in the same block; a scar has less entropy and a higher "
-        "participation ratio (PR) than those. A dash means too few neighbours. "
+        "States that are in no tower, but that stand out from their neighbours by more than chance allows, best first. "
+        f"The neighbours' entropy is the median of the {NEIGHBOURS} nearest in energy in the same block. "
         "candidates.csv lists them all."
     )
-    if "agreement" not in findings.table:
-        note += " These marks are one network's and vary with its seed: set qcnn.ensemble = 5 to see how many agree."
-    return Listing(
-        f"Candidates ({len(findings.candidates):,})", note, _numbered(findings.candidates), _EVIDENCE, limit=100
-    )
-
-
-def _rankings(findings: Findings) -> list[Listing]:
-    others = _numbered(findings.evidence[~findings.evidence["known_scar"]])
-    by_entropy = others.dropna(subset="entropy_rank").sort_values("entropy_rank").head(TOP)
-    note = (
-        f"With no network: how far a state's entropy lies below the median of its {NEIGHBOURS} neighbours in energy. "
-        "Known scars and the spectrum's edges are left out."
-    )
-    if not findings.network or findings.failure:
-        columns = _STATE | _BLOCK | {"entropy": _EVIDENCE["entropy"]} | _DEFICIT
-        return [Listing("Ranked by entropy", note, by_entropy, columns)]
-    by_q, candidates = others.sort_values("q", ascending=False, kind="stable").head(TOP), findings.candidates
-    ranked = int(candidates["entropy_rank"].notna().sum())
-    shared = int((candidates["entropy_rank"] <= ranked).sum())
-    comparison = (
-        f"Of the {ranked:,} candidates that the entropy ranking covers, its first {ranked:,} places hold {shared:,}. "
-        f"Only the network picks the other {ranked - shared:,}. Known scars are left out."
-    )
-    return [
-        Listing(
-            "Ranked by the QCNN",
-            comparison if ranked else "Known scars are left out.",
-            by_q,
-            _STATE | _Q | _DEFICIT | _RANK,
-        ),
-        Listing("Ranked by entropy", note, by_entropy, _STATE | _DEFICIT | _Q | {"marked": ("marked", "")}),
-    ]
-
-
-def _known_scars(findings: Findings) -> Listing:
-    scars = _numbered(findings.evidence[findings.evidence["known_scar"]])
-    return Listing("Known scars", "The same evidence, for comparison.", scars, _EVIDENCE, limit=100)
+    columns = "row energy sector block significance q agreement entropy matched_entropy reason"
+    return _listing(f"Candidates ({len(candidates):,})", note, candidates, columns)
 
 
 def _level_statistics(findings: Findings) -> Listing:
-    columns = {"sector": _STATE["sector"], **_BLOCK, "ratios": ("ratios", ",d")}
-    columns |= {"mean_ratio": ("mean", ".3f"), "error": ("standard error", ".3f")}
-    note = "The mean ratio of level spacings. It is 0.53 for the GOE and 0.39 for Poisson statistics."
-    return Listing("Level statistics by block", note, findings.level_statistics(), columns, limit=100)
+    note = (
+        "The mean ratio of consecutive level spacings, which is 0.386 for an integrable or localised model. Blocks "
+        "with the same spacings, such as the momenta k and -k, are listed once."
+    )
+    columns = "sector block fragment total_spin ratios mean_ratio error ensemble expected"
+    return _listing("Level statistics by block", note, findings.level_statistics(), columns)
 
 
 def _degenerate_spaces(findings: Findings) -> Listing:
-    columns = {"energy": _STATE["energy"], "sector": _STATE["sector"], **_BLOCK, "degeneracy": ("states", "d")}
-    columns |= {"reference_overlap": ("summed overlap", ".4f"), "mean_q": ("mean q", ".3f")}
-    note = "Some vectors of these levels are an arbitrary choice, so only values of the whole level are given."
-    return Listing("Degenerate levels", note, findings.degenerate_spaces(), columns, limit=100)
+    note = (
+        "Some vectors of these levels are an arbitrary choice, so only values of the whole level are given. The "
+        "overlap is summed over it."
+    )
+    columns = "energy sector block degeneracy reference_overlap mean_q"
+    return _listing("Degenerate levels", note, findings.degenerate_spaces(), columns)

@@ -8,11 +8,10 @@ import numpy as np
 import pandas as pd
 
 from mpiscar.analysis.columns import COLUMNS, STANDARD
-from mpiscar.analysis.level_statistics import EDGE, at_edge
-from mpiscar.analysis.matching import matched_medians
+from mpiscar.analysis.level_statistics import EDGE
 from mpiscar.analysis.stored_levels import LevelSeries, level_series
-from mpiscar.errors import InputError
 from mpiscar.report.preset import Preset
+from mpiscar.report.scars import ScarFindings
 from mpiscar.store.table import StoredStates
 
 
@@ -26,11 +25,21 @@ class Findings:
         """The run's table. Its index numbers the rows, and every frame below keeps that index."""
         return pd.DataFrame(self.stored.table())
 
+    @cached_property
+    def scars(self) -> ScarFindings:
+        return ScarFindings(self.stored)
+
+    @cached_property
+    def candidates(self) -> pd.DataFrame:
+        return self.scars.candidates()
+
     @property
     def network(self) -> dict[str, Any]:
         """What training and classification recorded. Empty where no network has scored the states."""
         published = self.stored.store.published
-        return published["train"] | published["classify"] if published.get("classify", {}).get("results") else {}
+        if not published.get("classify", {}).get("results"):
+            return {}
+        return published["train"] | published["classify"]
 
     @property
     def failure(self) -> str | None:
@@ -40,39 +49,12 @@ class Findings:
     def states(self) -> pd.DataFrame:
         """The rows whose per-state values mean something. The marks of a network that failed do not."""
         states = self.table[self.table["basis_fixed"].astype(bool)]
-        known = states.get("known_scar", False)
-        states = states.assign(known_scar=known, marked=not self.failure and states.get("marked", False))
-        return states.assign(candidate=states["marked"] & ~states["known_scar"])
-
-    @cached_property
-    def evidence(self) -> pd.DataFrame:
-        """`states`, set against their neighbours in energy within the same symmetry block.
-
-        `matched_*` are medians over unmarked neighbours that are not known scars. `entropy_deficit` is the median
-        entropy of all neighbours less the state's own, so it owes nothing to the network. `entropy_rank` orders the
-        states that are not known scars by it, leaving out each sector's edges, where entropy is low in any model.
-        """
-        states = self.states
-        if len(states) and "entropy" not in states:
-            raise InputError("The run has no entropies yet. Run the job up to its analyze stage.")
-        energies, groups = states["energy"].to_numpy(), states.groupby(["sector", "block"]).ngroup().to_numpy()
-        values = states.reindex(columns=["entropy", "participation_ratio"]).to_numpy()
-        special, everything = (states["marked"] | states["known_scar"]).to_numpy(bool), np.ones(len(states), bool)
-        matched = matched_medians(energies, values, groups, special, ~special)
-        deficit = matched_medians(energies, values[:, 0], groups, everything, everything) - values[:, 0]
-        for label, plan in self.stored.store.plans.items():
-            deficit[(states["sector"] == label).to_numpy() & at_edge(energies, plan.bounds)] = np.nan
-        states = states.assign(
-            matched_entropy=matched[:, 0], matched_participation_ratio=matched[:, 1], entropy_deficit=deficit
+        is_judged = "significance" in states
+        return states.assign(
+            known_scar=states.get("known_scar", False),
+            marked=False if self.failure else states.get("marked", False),
+            candidate=states.index.isin(self.candidates.index) if is_judged else False,
         )
-        unknown = states[~states["known_scar"]]
-        return states.assign(entropy_rank=unknown["entropy_deficit"].rank(ascending=False, method="first"))
-
-    @cached_property
-    def candidates(self) -> pd.DataFrame:
-        """Marked states that are not known scars, by descending q."""
-        marked = self.evidence[self.evidence["candidate"]].drop(columns="candidate")
-        return marked.sort_values("q", ascending=False, kind="stable") if len(marked) else marked
 
     @cached_property
     def unproved_slices(self) -> int:
@@ -121,11 +103,13 @@ class Findings:
 
     def degenerate_spaces(self) -> pd.DataFrame:
         """The levels with an arbitrary basis, by what does not depend on it: summed overlap and mean q."""
-        table = self.table.reindex(columns=["sector", "block", "energy", "reference_overlap", "q", "basis_fixed"])
-        degeneracy = self.table["degeneracy"]
+        wanted = ["sector", "block", "energy", "degeneracy", "reference_overlap", "q", "basis_fixed"]
+        table = self.table.reindex(columns=wanted)
+        table = table[table["degeneracy"] > 1]
         # Within a block the copies of a level stand together, so they are numbered by counting.
-        level = table.groupby(["sector", "block", degeneracy]).cumcount() // degeneracy
-        levels = table[degeneracy > 1].groupby(["sector", "block", degeneracy, level.rename("level")], sort=False)
+        alike = ["sector", "block", "degeneracy"]
+        table = table.assign(level=table.groupby(alike).cumcount() // table["degeneracy"])
+        levels = table.groupby([*alike, "level"], sort=False)
         spaces = levels.agg(energy=("energy", "mean"), mean_q=("q", "mean"), fixed=("basis_fixed", "sum"))
         spaces = spaces.assign(reference_overlap=levels["reference_overlap"].sum(min_count=1)).reset_index()
         return spaces[spaces["fixed"] < spaces["degeneracy"]].drop(columns="level")

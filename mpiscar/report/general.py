@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from mpiscar.analysis.level_statistics import GOE, GUE, POISSON
+from mpiscar.analysis.level_statistics import ENSEMBLES, GOE, GSE, GUE, POISSON
 from mpiscar.analysis.matching import distinct_partners
 from mpiscar.dynamics.fidelity import fidelity, quench
 from mpiscar.report import style
@@ -33,6 +33,7 @@ _REVIVAL_LOOKS = {
 _ENSEMBLE_LOOKS: dict[str, dict[str, Any]] = {
     GOE.name: {"color": style.BLUE},
     GUE.name: {"color": style.GREEN},
+    GSE.name: {"color": style.PURPLE},
     POISSON.name: {"color": style.RED, "ls": "--"},
 }
 
@@ -49,12 +50,12 @@ def scores(findings: Findings) -> CaptionedFigure | None:
     if not findings.network:
         return None
     figure, grid = style.panels(1, 2, sharey=True)
-    for axes, x in zip(grid.flat, ("energy", "entropy_deficit"), strict=True):
-        style.scatter(axes, findings.evidence, findings.model, "q", x)
+    for axes, x in zip(grid.flat, ("energy", "entropy_significance"), strict=True):
+        style.scatter(axes, findings.states, findings.model, "q", x)
         axes.axhline(findings.network["threshold"], color="black", ls=":", lw=1, label="threshold")
     caption = (
-        "The output q of each state, in all sectors. In (b), which leaves out the spectrum's edges, the network "
-        "picks what is at the top and the entropy ranking what is on the right."
+        "The output q of each state, in all sectors. In (b), which has only states with thermal neighbours, the "
+        "network picks what is at the top, and entropy alone what is on the right."
     )
     return CaptionedFigure("What the network adds", caption, style.finish(figure))
 
@@ -124,7 +125,7 @@ def _revival_period(energies: np.ndarray, scars: np.ndarray) -> float:
 def level_spacings(findings: Findings) -> CaptionedFigure | None:
     """A panel for each ensemble, since only some blocks of a model may have an antiunitary symmetry."""
     pooled = {}
-    for ensemble in (GOE, GUE):
+    for ensemble in ENSEMBLES.values():
         parts = [series.ratios for series in findings.level_series if series.ensemble is ensemble]
         if sum(map(len, parts)) >= _FEWEST_RATIOS:
             pooled[ensemble] = np.concatenate(parts)

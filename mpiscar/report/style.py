@@ -29,7 +29,11 @@ RC: dict[Any, Any] = {
     "savefig.dpi": 130,
 }
 
-_DERIVED_LABELS = {"entropy_deficit": "entropy deficit (nats)", "q": "QCNN output q"}
+_DERIVED_LABELS = {
+    "entropy_significance": "entropy below the neighbours' (standard deviations)",
+    "significance": "significance (standard deviations)",
+    "q": "QCNN output q",
+}
 _SMALLEST = 1e-12  # a logarithmic axis leaves out smaller values, which are zero but for rounding
 _LOGARITHMIC_SPAN = 30  # the ratio of the largest value to the smallest above which such an axis is used
 _CROWDED = 12_000  # square points of ink
@@ -110,7 +114,7 @@ def finish(figure: Figure, titles: Sequence[str] = ()) -> Figure:
 
 
 def scatter(axes: Axes, states: pd.DataFrame, model: Preset, y: str, x: str = "energy") -> Axes:
-    """Draw `Findings.states`: other states as dots, marked ones as crosses, known scars as diamonds."""
+    """Draw `Findings.states`: other states as dots, marked ones as crosses, scars as diamonds, candidates in rings."""
     column = _column(y, model)
     if column and column.logarithmic and (states[y] > _SMALLEST).any():
         states = states[states[y] > _SMALLEST]
@@ -121,7 +125,9 @@ def scatter(axes: Axes, states: pd.DataFrame, model: Preset, y: str, x: str = "e
     dot_size = 2.6 if len(states) > 50 else 5
     _marks(axes, states.loc[~marked & ~known], x, y, "other states", marker="o", ms=dot_size, mew=0, color=GREY)
     _marks(axes, states.loc[marked], x, y, "marked by the QCNN", marker="x", ms=4.6, mew=1.1, color=RED)
-    _marks(axes, states.loc[known], x, y, "known scars", marker="D", ms=7.5, mew=1.3, mfc="none", color=BLUE)
+    _marks(axes, states.loc[known], x, y, "scars", marker="D", ms=7.5, mew=1.3, mfc="none", color=BLUE)
+    candidates = states.loc[states["candidate"]]
+    _marks(axes, candidates, x, y, "candidates", marker="o", ms=8, mew=1.1, mfc="none", color="black")
     axes.set(xlabel=label(x, model), ylabel=label(y, model))
     return axes
 

@@ -6,6 +6,8 @@ from typing import Any
 from mpiscar.report.findings import Findings
 from mpiscar.text import counted
 
+LABEL_WIDTH = 13
+
 
 def classifier(network: Mapping[str, Any]) -> str:
     kind = f"sliding QCNN on {network['sites']} sites" if network["classifier"] == "sliding" else "whole-chain QCNN"
@@ -13,59 +15,59 @@ def classifier(network: Mapping[str, Any]) -> str:
 
 
 def facts(findings: Findings) -> dict[str, str]:
-    """Labelled sentences, after any failure."""
-    lines = {"Eigenstates": _eigenstates(findings), "Classifier": _classifier(findings)}
-    lines["Known scars"] = _known_scars(findings)
-    if held_out := findings.network.get("held_out"):
+    """Labelled sentences: the verdict with its reason, what stands behind it, and then what was solved and how."""
+    lines = findings.scars.facts() | {"Eigenstates": _eigenstates(findings), "Classifier": _classifier(findings)}
+    if findings.failure:
+        return lines
+    if findings.network:
+        lines["Marked"] = _marked(findings)
+    held_out = findings.network.get("held_out")
+    if held_out:
         scars = ", ".join("{q:.4f} in sector {sector}".format(**scar) for scar in held_out)
         lines["Held out"] = f"scars that training never saw have q = {scars}"
-    if findings.network and not findings.failure:
-        lines["Candidates"] = _candidates(findings)
     return lines
 
 
 def as_text(title: str, warning: str | None, facts: Mapping[str, str]) -> str:
-    lines = [f"  {label + ':':13}{text}" for label, text in facts.items()]
-    return "\n".join([*filter(None, [warning]), title, *lines]) + "\n"
+    """The later lines of a fact are not indented, so that they can be pasted into a job as they stand."""
+    lines = [f"  {label + ':':<{LABEL_WIDTH - 1}} {text}" for label, text in facts.items()]
+    if warning:
+        lines.insert(1, f"  {'Warning:':{LABEL_WIDTH}}{warning}")
+    return "\n".join([title, *lines]) + "\n"
 
 
 def _eigenstates(findings: Findings) -> str:
-    table, unproved = findings.table, findings.unproved_slices
+    table = findings.table
+    unproved = findings.unproved_slices
     if not len(table):
         return "none"
     text = f"{len(table):,} in {counted(table['sector'].nunique(), 'sector')}; "
     text += f"counts not proved in {unproved} of {len(findings.stored.keys)} slices" if unproved else "counts proved"
-    if arbitrary := len(table) - len(findings.states):
-        text += f"; {arbitrary:,} with an arbitrary basis in a degenerate level are left out below"
+    arbitrary = len(table) - len(findings.states)
+    if arbitrary:
+        text += f"; {arbitrary:,} with an arbitrary basis in a degenerate level are left out of the figures"
     return text
 
 
 def _classifier(findings: Findings) -> str:
-    if not (network := findings.network):
-        return "none" if not len(findings.table) else "none, since the model names no scars to learn from"
-    text, training = f"{classifier(network)}, marking q > {network['threshold']:g}", network["training"]
+    network = findings.network
+    if not network:
+        return "none, since there are no scars to learn from" if len(findings.table) else "none"
+    training = network["training"]
+    text = f"{classifier(network)}, marking q > {network['threshold']:g}"
     if "loss" in training:
         text += f"; loss {training['loss']:.3f}"
-    if training.get("n", findings.model.build().n) != findings.model.build().n:
+    n = findings.model.build().n
+    if training.get("n", n) != n:
         text += f", trained at n = {training['n']}"
     return text
 
 
-def _known_scars(findings: Findings) -> str:
-    scars = findings.states[findings.states["known_scar"]]
+def _marked(findings: Findings) -> str:
+    states = findings.states
+    scars = states[states["known_scar"]]
+    others = states[~states["known_scar"]]
+    text = f"{others['marked'].sum():,} of {counted(len(others), 'other state')}"
     if not len(scars):
-        return "none in the table"
-    if not findings.network or findings.failure:
-        return f"{len(scars):,}"
-    return f"{len(scars):,}, of which {scars['marked'].sum():,} marked; lowest q {scars['q'].min():.4f}"
-
-
-def _candidates(findings: Findings) -> str:
-    candidates, others = findings.candidates, int((~findings.states["known_scar"]).sum())
-    if not len(candidates):
-        return f"none among {counted(others, 'other state')}"
-    text = f"{len(candidates):,} of {counted(others, 'other state')} marked ({len(candidates) / others:.1%})"
-    if len(matched := candidates.dropna(subset="matched_entropy")):
-        lower = (matched["entropy"] < matched["matched_entropy"]).sum()
-        text += f"; {lower:,} of the {len(matched):,} with unmarked neighbours have less entropy than those"
-    return text
+        return text
+    return f"{scars['marked'].sum():,} of {counted(len(scars), 'scar')} (lowest q {scars['q'].min():.4f}), and {text}"

@@ -33,10 +33,19 @@ def facts(points: Sequence[Findings]) -> dict[str, str]:
     proof = f"counts not proved at {counted(unproved, 'point')}" if unproved else "counts proved"
     classifiers = dict.fromkeys(classifier(point.network) for point in points if point.network)
     return {
+        "Verdict": _verdicts(points),
         "Points": f"{len(points):,}, with {states}; {proof}",
         "Classifier": "; ".join(classifiers) or "none",
         "Tables": "table.csv has every state, and summary.csv the means with their errors",
     }
+
+
+def _verdicts(points: Sequence[Findings]) -> str:
+    by_verdict: dict[str, list[int]] = {}
+    for number, point in enumerate(points):
+        by_verdict.setdefault(point.scars.verdict, []).append(number)
+    parts = [f"{verdict} at {counted(len(own), 'point')} ({_some(own)})" for verdict, own in by_verdict.items()]
+    return "; ".join(parts)
 
 
 def warning(points: Sequence[Findings]) -> str | None:

@@ -1,38 +1,25 @@
 """Analyses and plots over a run's model and rows. Each imports what it needs, so opening a run stays quick."""
 
-from functools import cached_property, partial
+from functools import cached_property
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mpiscar.errors import InputError, suggestion
-from mpiscar.settings import validated
-from mpiscar.store.store import Store
-from mpiscar.store.table import StoredStates
+from mpiscar.results.arguments import number_within, real_numbers
+from mpiscar.results.measuring import RunMeasures
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
-    from mpiscar.models.table import ModelTable
     from mpiscar.report.findings import Findings
 
 
-class RunAnalysis:
-    """`rows` are row numbers, a mask over the table, or a part of the table itself. By default they are all rows."""
-
-    store: Store
-
-    @cached_property
-    def model(self) -> "ModelTable":
-        from mpiscar.models.table import model_table
-
-        return model_table(self.store.job["model"], source=str(self.store.folder))
-
-    @cached_property
-    def stored(self) -> StoredStates:
-        return StoredStates.read(self.store)
+class RunAnalysis(RunMeasures):
+    """What follows from the table and the model, without the stored vectors."""
 
     @cached_property
     def findings(self) -> "Findings":
@@ -40,100 +27,152 @@ class RunAnalysis:
 
         return Findings(self.model, self.stored)
 
+    @property
+    def verdict(self) -> str:
+        """Whether the model has scars: "scars", "none", or "undecided" where its levels cannot tell."""
+        return self.findings.scars.verdict
+
+    @property
+    def reason(self) -> str:
+        """Why the verdict is what it is, in a sentence."""
+        return self.findings.scars.reason
+
+    def scars(self) -> "pd.DataFrame":
+        """The eigenstates that are scars, by ascending energy. Any method that takes `rows` takes this table.
+
+        Returns:
+            For each, its `energy`, `sector` and `row`; its `kind`, exact or approximate; its `source`, given or
+            found; and its `tower`, `entropy` and `significance`. Empty where there are none.
+        """
+        return self.findings.scars.scars()
+
+    def towers(self) -> "pd.DataFrame":
+        """The families of scars.
+
+        Returns:
+            For each, how many `scars` it has and their `spacing` in energy. An exact tower has the local `rule` that
+            it obeys, and an approximate one the `reference` state that revives, with its `fidelity` and `period`.
+        """
+        return self.findings.scars.towers()
+
     def candidates(self) -> "pd.DataFrame":
-        """Marked states that are not known scars, by descending q, with the report's evidence."""
+        """The states that are in no tower, but stand out from their neighbours in energy by more than chance allows.
+
+        Returns:
+            Their rows of the table, best first, with their neighbours' values and the `reason` for each.
+        """
         return self.findings.candidates.copy()
 
     def level_statistics(self, *, edge: float = 0.15) -> "pd.DataFrame":
-        """Each block's mean spacing ratio, without zero modes and the share `edge` of the range at each end."""
-        return self.findings.level_statistics(edge)
+        """The mean of r = min(s_i, s_i+1) / max(s_i, s_i+1) over the level spacings s of each block.
 
-    def entropy(self, cut: int, rows: Any = None, *, client: Any = None) -> np.ndarray:
-        """The entropy of sites 1..cut, in nats. A Dask `client` spreads the work."""
-        return self._measure({"cuts": cut}, rows, client)
+        Fragments and total spins are kept apart, and blocks with the same spacings, such as k and -k, count once.
 
-    def expectation(
-        self, operators: str, coupling: Any = 1.0, *, sites: Any = None, rows: Any = None, client: Any = None
-    ) -> np.ndarray:
-        """Re <psi|O|psi>, where O is an operator string summed along the chain, or over its first `sites`."""
-        term = {"operators": operators, "coupling": coupling, "sites": sites}
-        return self._measure({"operators": {"value": term}}, rows, client)
+        Args:
+            edge: The share of the sector's energy range that is left out at each end.
+
+        Returns:
+            A row for each block: the number of `ratios`, their `mean_ratio` and its `error`, and the `ensemble` with
+            the mean that is `expected` if the block is chaotic. Integrable levels give 0.386.
+
+        >>> run = mpiscar.run({"model": {"name": "pxp", "n": 14}}, until="diagonalize")
+        >>> run.level_statistics()["ensemble"].tolist()
+        ['GOE', 'GOE']
+        """
+        return self.findings.level_statistics(number_within(edge, "edge", 0, 0.5))
 
     def fidelity(self, times: ArrayLike, rows: Any = None) -> np.ndarray:
-        """F(t) of the equal superposition of these eigenstates."""
+        """F(t) = |sum_a exp(-i E_a t)|^2 / N^2: the revivals of the equal superposition of N eigenstates.
+
+        Args:
+            times: Any real numbers.
+            rows: The eigenstates, by default all.
+
+        Returns:
+            F at each time.
+        """
         from mpiscar.dynamics.fidelity import fidelity
 
-        return fidelity(self._energies(rows), _times(times))
+        return fidelity(self._energies(rows), real_numbers(times, "times"))
 
-    def quench(self, times: ArrayLike, state: str | None = None) -> np.ndarray:
-        """F(t) of a product state such as "10", by default the reference state, by Krylov evolution."""
+    def quench(self, times: ArrayLike, state: Any = None) -> np.ndarray:
+        """F(t) = |<psi|exp(-i H t)|psi>|^2 under this run's model. `mpiscar.quench` measures more.
+
+        Args:
+            times: Any real numbers.
+            state: Any state that `mpiscar.quench` takes, such as "10". By default the reference state.
+
+        Returns:
+            F at each time.
+        """
         from mpiscar.dynamics.fidelity import quench
 
         model = self.model.build()
-        configuration = model.reference if state is None else self.model.configuration(state, "The state")
+        configuration = model.reference if state is None else model.lattice.parse(state, "The state")
         if configuration is None:
             raise InputError('This model has no reference state. Name a product state, as in state="10".')
-        return quench(model, configuration, _times(times))
+        return quench(model, configuration, real_numbers(times, "times"))
 
     def density(self, width: float, rows: Any = None, *, differences: bool = False) -> tuple[np.ndarray, np.ndarray]:
-        """A grid, and the Gaussian-broadened density of these states' energies, or of their differences."""
+        """The density of some states' energies, as a sum of Gaussians.
+
+        Args:
+            width: The Gaussians' standard deviation.
+            rows: The states, by default all.
+            differences: Whether to take E_a - E_b for all a != b in place of the energies.
+
+        Returns:
+            A grid of energies, and the states or pairs per unit energy on it.
+        """
         from mpiscar.analysis.densities import difference_density, energy_density
 
-        if not 0 < width < np.inf:
-            raise InputError(f"The width of the broadening must be positive, not {width}.")
-        return (difference_density if differences else energy_density)(self._energies(rows), width)
+        if not isinstance(width, Real) or not 0 < float(width) < np.inf:
+            raise InputError(f"The width of the broadening must be a positive number, not {width!r}.")
+        density = difference_density if differences else energy_density
+        return density(self._energies(rows), float(width))
 
     def plot(self, y: Any = "entropy", x: str = "energy", *, sector: int | None = None, ax: Any = None) -> "Axes":
-        """A column, or a value for each row, against another column. States with an arbitrary basis are left out."""
+        """Draw each state as a point, with the scars picked out. States with an arbitrary basis are left out.
+
+        Args:
+            y: A column's name, or one value for each row of the table.
+            x: A column's name.
+            sector: The only sector to draw, by default all.
+            ax: The Matplotlib axes to draw in, by default new ones.
+
+        Returns:
+            The axes.
+        """
+        from matplotlib.axes import Axes
+
         from mpiscar.report.style import scatter
 
         states = self.findings.states
         if not isinstance(y, str):
-            if np.shape(y) != (len(self.stored.rows),):
-                raise InputError(f"Give a column's name, or one value for each of the {len(self.stored.rows)} rows.")
-            states, y = states.assign(value=np.asarray(y)[states.index]), "value"
-        for column in {x, y} - set(states.columns):
-            raise InputError(f"The table has no column {column!r}. {suggestion(column, list(self.findings.table))}")
+            values = np.asarray(y, dtype=object)
+            if values.shape != (len(self.stored.rows),) or not all(isinstance(v, Real | np.bool_) for v in values):
+                raise InputError(f"Give a column's name, or one number for each of the {len(self.stored.rows)} rows.")
+            states = states.assign(value=values.astype(float)[states.index])
+            y = "value"
+        for column in (x, y):
+            if not isinstance(column, str) or column not in states:
+                raise InputError(f"The table has no column {column!r}. {suggestion(str(column), list(states))}")
         if sector is not None:
-            states = states[states["sector"] == self.model.build().sector(sector).label]
+            label = self.model.build().sector(number_within(sector, "sector", -np.inf)).label  # type: ignore[arg-type]
+            states = states[states["sector"] == label]
         if ax is None:
             from matplotlib import pyplot
 
             ax = pyplot.subplots(layout="constrained")[1]
-        if len(scatter(ax, states, self.model, y, x).get_legend_handles_labels()[0]) > 1:
+        if not isinstance(ax, Axes):
+            raise InputError(f"ax must be Matplotlib axes, not {type(ax).__name__}.")
+        scatter(ax, states, self.model, y, x)
+        if len(ax.get_legend_handles_labels()[0]) > 1:
             ax.legend()
         return ax
 
-    def _states(self, rows: Any) -> np.ndarray:
-        """The positions of these rows among the stored states."""
-        if rows is None:
-            return self.stored.rows
-        picked = np.atleast_1d(rows.index if hasattr(rows, "columns") else rows)
-        try:
-            return self.stored.rows[picked if picked.size else picked.astype(int)]
-        except IndexError:
-            count = len(self.stored.rows)
-            raise InputError(
-                f"Give row numbers below {count}, a mask of that length, or a part of the table."
-            ) from None
-
     def _energies(self, rows: Any) -> np.ndarray:
-        if not len(states := self._states(rows)):
+        states = self._states(rows)
+        if not len(states):
             raise InputError("No state was chosen. Give at least one row.")
         return self.stored.energies[states]
-
-    def _measure(self, settings: dict[str, Any], rows: Any, client: Any) -> np.ndarray:
-        from mpiscar.analysis.observables import column_values
-        from mpiscar.analysis.settings import AnalysisTable
-        from mpiscar.results.states import measure_states
-
-        table, lattice = validated(AnalysisTable, settings, source="analysis"), self.model.build().lattice
-        measure = partial(column_values, table.columns(lattice))
-        return measure_states(self.stored, self._states(rows), measure, client)
-
-
-def _times(times: ArrayLike) -> np.ndarray:
-    values = np.ravel(times).astype(float)
-    if not np.isfinite(values).all():
-        raise InputError("The times must all be finite.")
-    return values

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,7 +26,8 @@ _SHOWN_TABLES = ("seed", "model", "spectrum", "analysis", "scars", "qcnn", "quen
 
 def report_run(context: Context) -> None:
     campaign = [(str(path), path.stat().st_mtime_ns) for path in sorted(context.paths.hardware.rglob("*.*"))]
-    _publish(context.paths, [_inputs(context.store), campaign], lambda: _of_run(context))
+    tables = [context.paths.scars, context.paths.candidates]
+    _publish(context.paths, [_inputs(context.store), campaign], lambda: _of_run(context), tables)
 
 
 def report_sweep(sweep: Sweep) -> None:
@@ -45,11 +46,12 @@ def _shown(job: Mapping[str, Any]) -> dict[str, Any]:
     return {table: job[table] for table in _SHOWN_TABLES if job.get(table) is not None}
 
 
-def _publish(paths: RunPaths, inputs: Any, make: "Callable[[], Contents]") -> None:
+def _publish(paths: RunPaths, inputs: Any, make: "Callable[[], Contents]", tables: Sequence[Path] = ()) -> None:
+    """`tables` are the files that `make` writes itself."""
     key = digest(__version__, inputs)
     stamp = Stamp.read(paths.report)
     figures = [paths.figures / name for name in stamp.figures]
-    if stamp.key != key or not all(path.is_file() for path in (paths.summary, *figures)):
+    if stamp.key != key or not all(path.is_file() for path in (paths.summary, *tables, *figures)):
         log.info("report: drawing the figures")
         stamp = _write(paths, key, make, earlier=stamp)
     print(paths.summary.read_text(encoding="utf-8"), end="")
@@ -95,6 +97,7 @@ def _of_run(context: Context) -> "Contents":
     for stage in stages_for(context.job):
         facts |= stage.facts(context)
         sections += stage.sections(context)
+    write_atomically(context.paths.scars, findings.scars.scars().to_csv(index=False))
     write_atomically(context.paths.candidates, findings.candidates.to_csv(index_label="row"))
     settings = json.dumps(_shown(context.store.job), indent=2)
     return Contents(findings.model.describe(), findings.failure, facts, sections, settings)

@@ -93,14 +93,10 @@ def test_the_24_site_ring_has_quspins_values(block, expected):
     assert list(best) == pytest.approx(expected, abs=6e-4)
 
 
-def test_changing_the_extras_replaces_their_columns_and_keeps_the_rest(tmp_path):
-    model = {"name": "pxp", "n": 8}
-    before = analysed(model, tmp_path, analysis={"operators": {"a": "1"}, "cuts": 2}).table()
-    written = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("measures@*")}
-    after = analysed(model, tmp_path, analysis={"operators": {"a": "0"}}).table()
-    assert list(before["a"] + after["a"]) == pytest.approx([8] * len(before))
-    assert "entropy_2" not in after
-    assert written and written == {path: path.stat().st_mtime_ns for path in written}
+def test_the_magnetisation_of_a_ring_at_fixed_filling_is_the_conserved_one():
+    table = analysed({"name": "custom", "n": 8, "boundary": "ring", "particles": 3, "terms": ["XX + YY"]}).table()
+    assert table["sz_mean"].to_numpy() == pytest.approx(-2)
+    assert table["sz_variance"].to_numpy() == pytest.approx(0, abs=1e-12)
 
 
 @pytest.mark.parametrize(
@@ -132,6 +128,27 @@ def test_bad_settings_are_refused_before_any_work(tmp_path, analysis, message):
         (lambda run: run.quench([1.0], "1"), "none of the model's sectors"),
         (lambda run: run.quench([1e9]), "Keep the times below"),
         (lambda run: run.density(0.0), "positive"),
+        (lambda run: run.density("wide"), "positive"),
+        (lambda run: run.entropy([1, 11]), "no site 11"),
+        (lambda run: run.entropy([2, 2]), "listed twice"),
+        (lambda run: run.entropy([[1, 2]]), "a list of sites"),
+        (lambda run: run.entropy("half"), "a list of sites"),
+        (lambda run: run.entropy(2, alpha=-1), "alpha must be"),
+        (lambda run: run.entropy(2, "first"), "row numbers"),
+        (lambda run: run.entropy(2, [0.5]), "row numbers"),
+        (lambda run: run.entropy(2, [[0], [1, 2]]), "row numbers"),
+        (lambda run: run.entropy(2, [True, False]), "a mask of that length"),
+        (lambda run: run.entropy(2, client="dask"), "Dask Client"),
+        (lambda run: run.mutual_information([1, 2], [2, 3]), "both regions"),
+        (lambda run: run.expectation(3), "operators"),
+        (lambda run: run.matrix_elements("Q"), "Use X"),
+        (lambda run: run.to_mps([0, 1]), "one row"),
+        (lambda run: run.to_mps(0, max_bond=0), "max_bond"),
+        (lambda run: run.fidelity("soon"), "finite real"),
+        (lambda run: run.level_statistics(edge="wide"), "edge must be"),
+        (lambda run: run.plot(x=3), "no column 3"),
+        (lambda run: run.plot(sector=7), "sectors"),
+        (lambda run: run.plot(ax="left"), "Matplotlib axes"),
     ],
 )
 def test_bad_arguments_name_the_remedy(ring, call, message):

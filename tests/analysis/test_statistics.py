@@ -20,7 +20,7 @@ def test_random_matrices_and_independent_levels_give_the_standard_ratios():
         0.39, abs=0.01
     )
     r = np.linspace(0, 1, 1001)
-    for ensemble in (levels.GOE, levels.GUE, levels.POISSON):
+    for ensemble in (*levels.ENSEMBLES.values(), levels.POISSON):
         density = ensemble.density(r)
         assert np.trapezoid([density, r * density], r) == pytest.approx([1, ensemble.mean_ratio], abs=0.006)
 

@@ -15,7 +15,7 @@ from mpiscar.workflow.job import Job
 from tests.support import ROOT
 
 QUICK = {"dask": {"mode": "serial"}, "qcnn": {"steps": 150, "restarts": 1}}
-XORX = QUICK | {"model": {"name": "xorx", "n": 8, "delta": 0.5}}
+XORX = QUICK | {"model": {"name": "xorx", "n": 12, "delta": 0.5}}
 NO_SCARS = {"name": "custom", "n": 5, "terms": ["ZZ", ["X", 0.9], ["Z", 0.8]]}
 
 
@@ -29,37 +29,25 @@ def text(run, name="report.html"):
 
 @pytest.fixture(scope="module")
 def xorx(tmp_path_factory):
-    return mpiscar.run(XORX | {"qcnn": QUICK["qcnn"] | {"ensemble": 2}}, tmp_path_factory.mktemp("xorx"))
+    return mpiscar.run(XORX, tmp_path_factory.mktemp("xorx"))
 
 
-def test_the_page_stands_alone_and_leads_with_the_candidates(xorx):
+def test_the_page_stands_alone_and_leads_with_the_verdict(xorx):
     page = text(xorx)
-    headings = re.findall("<h2>(.*?)</h2>", page)
-    assert headings[:3] == [f"Candidates ({len(xorx.candidates())})", "Ranked by the QCNN", "Ranked by entropy"]
-    assert "seeds that mark it" in page and "whole-chain QCNN" in page and "counts proved" in page
+    assert xorx.verdict == "scars"
+    assert text(xorx, "summary.txt").splitlines()[1].split(maxsplit=1) == ["Verdict:", f"scars. {xorx.reason}"]
+    assert page.index("Verdict:</strong> scars.") < page.index("<dl>")
+    assert re.findall("<h2>(.*?)</h2>", page)[:2] == ["Towers of scars", f"Scars ({len(xorx.scars())})"]
+    assert "whole-chain QCNN" in page and "counts proved" in page
     assert "<script" not in page and "http" not in re.sub('"data:.*?"', "", page)
     assert {f"figures/{name}" for name in figures(xorx)} == set(re.findall('href="(figures.*?)"', page))
     assert {f"fig{number}.{kind}" for number in (2, 3, 5, 6, 9) for kind in ("png", "pdf")} <= figures(xorx)
 
 
-def test_candidates_carry_the_evidence_of_their_unmarked_neighbours(xorx):
-    table, listed = xorx.table(), pd.read_csv(xorx.folder / "candidates.csv", index_col="row")
-    expected = table.query("marked and not known_scar").sort_values("q", ascending=False)
-    assert list(listed.index) == list(expected.index)
-    assert listed["matched_entropy"].notna().any()
-    for _, row in listed.dropna(subset="matched_entropy").iterrows():
-        pool = table[(table["sector"] == row["sector"]) & (table["block"] == row["block"])]
-        pool = pool.query("not marked and not known_scar")
-        near = pool.loc[(pool["energy"] - row["energy"]).abs().nsmallest(20).index]
-        assert row["matched_entropy"] == pytest.approx(near["entropy"].median())
-        assert row["matched_participation_ratio"] == pytest.approx(near["participation_ratio"].median())
-
-
-def test_the_entropy_ranking_owes_nothing_to_the_network(xorx):
-    flipped = Findings(xorx.model, xorx.stored)
-    vars(flipped)["table"] = xorx.table().assign(marked=lambda t: ~t["marked"], q=lambda t: 1 - t["q"])
-    assert xorx.findings.evidence["entropy_rank"].notna().any()
-    pd.testing.assert_series_equal(flipped.evidence["entropy_rank"], xorx.findings.evidence["entropy_rank"])
+def test_the_tables_are_those_of_the_api(xorx):
+    pd.testing.assert_frame_equal(pd.read_csv(xorx.folder / "scars.csv"), xorx.scars(), check_dtype=False)
+    assert list(pd.read_csv(xorx.folder / "candidates.csv")["row"]) == list(xorx.candidates().index)
+    assert xorx.entropy(rows=xorx.scars()) == pytest.approx(xorx.scars()["entropy"].to_numpy())
 
 
 def test_plot_draws_each_state_once(xorx):
@@ -73,7 +61,7 @@ def test_a_rerun_prints_the_summary_and_redraws_only_after_a_change(tmp_path, ca
     job = QUICK | {"model": NO_SCARS}
     run = mpiscar.run(job | {"analysis": {"cuts": 2}}, tmp_path)
     first, written = capsys.readouterr().out, (tmp_path / "report.html").stat().st_mtime_ns
-    assert "names no scars" in first and "Ranked by entropy" in text(run) and "QCNN" not in first
+    assert "no scars to learn from" in first and run.verdict != "scars" and run.scars().empty and "QCNN" not in first
     assert "observables.png" in figures(run)
 
     mpiscar.run(job | {"analysis": {"cuts": 2}}, tmp_path)
@@ -87,11 +75,11 @@ def test_a_rerun_prints_the_summary_and_redraws_only_after_a_change(tmp_path, ca
     assert "fig2.png" in figures(mpiscar.run(job, tmp_path))
 
 
-def test_a_failed_network_leads_the_summary_and_marks_nothing(tmp_path, capsys):
-    run = mpiscar.run(XORX | {"model": {"name": "ssh", "n": 8}, "qcnn": {"steps": 0, "restarts": 1}}, tmp_path)
-    assert capsys.readouterr().out.startswith("The network failed")
-    assert 'class="warning"' in text(run) and "Candidates" not in text(run)
-    assert run.candidates().empty and pd.read_csv(tmp_path / "candidates.csv").empty
+def test_a_failed_network_is_a_warning_and_marks_nothing(tmp_path, capsys):
+    run = mpiscar.run({**XORX, "model": {"name": "xorx", "n": 8}, "qcnn": {"steps": 0, "restarts": 1}}, tmp_path)
+    summary = capsys.readouterr().out
+    assert "The network failed" in summary.splitlines()[2] and "Marked" not in summary
+    assert 'class="warning"' in text(run) and not run.findings.states["marked"].any()
 
 
 def test_values_in_an_arbitrary_basis_change_nothing():
@@ -100,7 +88,7 @@ def test_values_in_an_arbitrary_basis_change_nothing():
     table = run.table()
     arbitrary = ~table["basis_fixed"]
     spaces = run.findings.degenerate_spaces()
-    assert arbitrary.any() and not set(run.findings.evidence.index) & set(table.index[arbitrary])
+    assert arbitrary.any() and not set(run.findings.states.index) & set(table.index[arbitrary])
     assert len(table.query("abs(energy) < 1e-9")) == 8 and spaces["energy"].abs().max() < 1e-9
     for _, space in spaces.iterrows():
         level = table[(table["block"] == space["block"]) & (table["energy"].abs() < 1e-9)]
@@ -111,7 +99,7 @@ def test_values_in_an_arbitrary_basis_change_nothing():
     table.loc[arbitrary, ["entropy", "q"]], table.loc[arbitrary, "marked"] = 0.999, True
     vars(scrambled)["table"] = table
     assert summary.facts(scrambled) == summary.facts(run.findings)
-    pd.testing.assert_frame_equal(scrambled.evidence, run.findings.evidence)
+    pd.testing.assert_frame_equal(scrambled.states, run.findings.states)
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from mpiscar.analysis.columns import Column
     from mpiscar.results.states import States
     from mpiscar.spectrum.request import Machine
+    from mpiscar.store.records import SliceKey
     from mpiscar.workflow.batches import Columns
     from mpiscar.workflow.context import Context
     from mpiscar.workflow.job import Job
@@ -37,6 +39,11 @@ class Analyze(Stage):
         for result, columns in results.items():
             map_states(context, partial(_measured, columns), result=result, name=self.name)
         return Record(results=list(results))
+
+    def sift(self, context: Context, keys: Sequence[SliceKey]) -> dict[SliceKey, Any]:
+        """Measure the solved slices while they have all their vectors. This stage needs none of them later."""
+        self.run(context)
+        return {}
 
 
 def _results(job: Job) -> dict[str, list[Column]]:
