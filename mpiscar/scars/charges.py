@@ -21,7 +21,9 @@ from mpiscar.qcnn.placement import SiteBasis, windows
 
 MOST_STATES = 20_000  # in the sector that is tested
 _SYMMETRY_WIDTH = 2
-_CHARGE_WIDTHS = (4, 3)  # an open chain conserves only the even charges. The first that is affordable is searched
+# The first that is affordable is searched. An open chain conserves only the even charges.
+_RING_WIDTHS = (3,)
+_OPEN_WIDTHS = (4, 3)
 _MOST_UNKNOWNS = 1900  # about a second
 _EQUATIONS_PER_UNKNOWN = 3
 _CONSERVED = 1e-6  # the most |[H, Q] v| of a charge, relative to the largest. Its square is near rounding
@@ -69,7 +71,7 @@ def has_local_charge(model: Model) -> bool:
     connected = np.flatnonzero(components == np.bincount(components).argmax())
     basis = SiteBasis(model.lattice, sector.configurations()[connected])
     matrix = matrix[connected][:, connected]
-    for width in _CHARGE_WIDTHS:
+    for width in _RING_WIDTHS if model.lattice.ring else _OPEN_WIDTHS:
         if width <= model.n // 2 and _unknowns(basis, width) <= _MOST_UNKNOWNS:
             return _has_charge(matrix, _LocalOperators.on(basis, width), _LocalOperators.on(basis, _SYMMETRY_WIDTH))
     return False

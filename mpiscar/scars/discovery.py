@@ -7,15 +7,16 @@ from functools import lru_cache, partial
 import numpy as np
 
 from mpiscar.basis.model import Model
+from mpiscar.basis.sector import Sector
 from mpiscar.scars.anchoring import anchor
 from mpiscar.scars.eigenstates import DenseEigenstates, Eigenstates
-from mpiscar.scars.exact import ExactScars
+from mpiscar.scars.exact import EDGE_SHARE, ExactScars
 from mpiscar.scars.named import apply, mean_value
 from mpiscar.scars.probes import Probes
 from mpiscar.scars.rank import Windows
 from mpiscar.scars.records import Discovery, Tower
 from mpiscar.scars.revivals import ProductState, pattern_of
-from mpiscar.scars.towers import NO_OVERLAP, find_peaks, scar_levels
+from mpiscar.scars.towers import NO_OVERLAP, Peak, find_peaks, reference_spectrum, scar_levels
 from mpiscar.text import counted
 
 INTEGRABLE = "the model is integrable: it conserves a sum of operators on three or four neighbouring sites"
@@ -23,6 +24,7 @@ INTEGRABLE = "the model is integrable: it conserves a sum of operators on three 
 _LOCALISED = 0.4  # of a random state's window entropy: the most that the middle of a localised spectrum has
 _MIDDLE_EDGE_SHARE = 0.25
 _FEWEST_FOR_A_BACKGROUND = 20
+_WHOLE_WEIGHT = 1 - 1e-10
 _SAME_TOWER = 0.5  # of a reviving state's scars. If more belong to an earlier tower, it adds nothing
 _VARIANCE = 1e-12  # of the spectrum's squared radius: the most that a given state may have, and be an eigenstate
 
@@ -42,15 +44,16 @@ def search(eigenstates: Eigenstates, probes: Probes, *, discover: bool = True) -
     ('exact', 2, 0.6)
     """
     model = eigenstates.model
-    windows = Windows(eigenstates)
     given = [probes.reference] if probes.reference and not probes.reference.fault else []
+    if not (discover or given or model.has_exact_scars):
+        return Discovery(rejected=_rejected(eigenstates, probes))
+    windows = Windows(eigenstates)
+    discover = discover and bool(eigenstates.in_bulk(EDGE_SHARE).any())
     unknown = _unknown(probes.reviving_states or [], model) if discover else []
     exact = ExactScars(eigenstates, windows, _anchored(model, unknown))
 
-    obstacle = _localisation(eigenstates, windows, probes)
-    has_lead = given or unknown or exact.states or exact.degenerate_levels or exact.suspects
-    if not obstacle and has_lead and probes.is_integrable:
-        obstacle = INTEGRABLE
+    has_lead = bool(given or unknown or exact.states or exact.suspects or (discover and exact.degenerate_levels))
+    obstacle = _obstacle(eigenstates, windows, probes, has_lead=has_lead)
     if not obstacle and not exact.are_rare():
         obstacle = "many states obey local rules, so the model conserves something that was not found"
 
@@ -86,19 +89,24 @@ def _anchored(model: Model, states: Sequence[ProductState]) -> list[int]:
     return own + [state.configuration for state in states]
 
 
-def _localisation(eigenstates: Eigenstates, windows: Windows, probes: Probes) -> str | None:
-    """Why the states in the middle of the spectrum are far from thermal, if they are."""
+def _obstacle(eigenstates: Eigenstates, windows: Windows, probes: Probes, *, has_lead: bool) -> str | None:
+    """Why the model is not thermal in the first place. The costly tests are made only if something may be a scar."""
     in_middle = eigenstates.in_bulk(_MIDDLE_EDGE_SHARE)
     shares = [np.zeros(0)]
     for series in eigenstates.series:
         if in_middle[series.states].any():
             shares.append(windows.relative_entropies(series, series.states[in_middle[series.states]]))
-    if sum(map(len, shares)) < _FEWEST_FOR_A_BACKGROUND:
-        return None if eigenstates.whole or not probes.solvable else search_whole(probes)[1].obstacle
-    share = np.median(np.concatenate(shares))
-    if share > _LOCALISED:
+    has_background = sum(map(len, shares)) >= _FEWEST_FOR_A_BACKGROUND
+    share = np.median(np.concatenate(shares)) if has_background else 1.0
+    if share < _LOCALISED:
+        return f"the model is localised: in the middle of its spectrum a window has {share:.0%} of the thermal entropy"
+    if not has_lead:
         return None
-    return f"the model is localised: in the middle of its spectrum a window has {share:.0%} of the thermal entropy"
+    if not has_background and not eigenstates.whole and probes.solvable:
+        obstacle = search_whole(probes)[1].obstacle
+        if obstacle:
+            return obstacle
+    return INTEGRABLE if probes.is_integrable else None
 
 
 def _revival_tower(
@@ -111,7 +119,8 @@ def _revival_tower(
     if not len(inside):
         return None
     overlaps = eigenstates.columns["reference_weight"] if is_given else eigenstates.overlaps(state.configuration)
-    peaks = find_peaks(model if is_given else replace(model, reference=state.configuration, towers=None), sector)
+    quenched = model if is_given else replace(model, reference=state.configuration, towers=None)
+    peaks = _peaks(quenched, sector, eigenstates.energies[inside], overlaps[inside])
     levels = scar_levels(
         peaks,
         eigenstates.energies[inside],
@@ -143,6 +152,15 @@ def _revival_tower(
         fidelity=state.fidelity,
         period=state.period,
     )
+
+
+def _peaks(model: Model, sector: Sector, energies: np.ndarray, overlaps: np.ndarray) -> list[Peak]:
+    """States that hold all of the reference state give its spectral function for nothing."""
+    if overlaps.sum() < _WHOLE_WEIGHT:
+        return find_peaks(model, sector, *reference_spectrum(model, sector))
+    order = np.argsort(energies)
+    present = order[overlaps[order] > NO_OVERLAP]
+    return find_peaks(model, sector, energies[present], overlaps[present])
 
 
 def _rejected(eigenstates: Eigenstates, probes: Probes) -> list[str]:

@@ -11,8 +11,8 @@ from scipy import special
 from mpiscar.analysis.observables import Measure, measure_block
 from mpiscar.basis.block import Block
 from mpiscar.basis.lattice import Lattice
-from mpiscar.basis.matrix import build_matrix
 from mpiscar.basis.model import Model
+from mpiscar.basis.sampling import sample_block
 from mpiscar.basis.sector import Sector
 from mpiscar.basis.symmetry import Symmetry
 from mpiscar.spectrum.blocks import block_labels, block_problem
@@ -24,8 +24,6 @@ FEWEST_STATES = 200
 """Among fewer states that H mixes, "thermal" has no meaning, and low entropy or a revival can be chance."""
 _FEWEST_MULTIPLETS = 100
 _AMPLITUDES_AT_ONCE = 1 << 23
-_SAMPLED_RUNS = 32  # of rows, spread over a block, that give its levels' mean and variance
-_ROWS_IN_A_RUN = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,7 +149,7 @@ class Eigenstates(ABC):
         states = states[np.argsort(self.levels[states], kind="stable")]
         has_fragments = "fragment" in self.columns and self.block(number).fragments is not None
         for fragment, of_fragment in _split(states, self.columns["fragment"] if has_fragments else None):
-            size = len(of_fragment) if has_fragments else getattr(symmetry, "configurations", 0) or sector.dimension
+            size = len(of_fragment) if has_fragments else symmetry.configurations or sector.dimension
             for spin, members in _split(of_fragment, self.columns.get("total_spin")):
                 multiplets = size if spin is None else _multiplets(sector.lattice, spin)
                 yield Series(
@@ -166,9 +164,10 @@ class Eigenstates(ABC):
             states = np.flatnonzero(self.block_numbers == number)
             if self.whole:
                 positions[states] = _midranks(self.levels[states])
-            else:
-                mean, spread = _level_moments(self.model, self.block(number))
-                positions[states] = special.ndtr((self.energies[states] - mean) / (spread or 1.0))
+            else:  # a local Hamiltonian's density of levels is close to a Gaussian
+                block = self.block(number)
+                sample = sample_block(self.model.operator, block.sector, block.symmetry)
+                positions[states] = special.ndtr((self.energies[states] - sample.mean) / (sample.variance**0.5 or 1.0))
         return positions
 
     def in_bulk(self, edge_share: float) -> np.ndarray:
@@ -201,18 +200,6 @@ def _multiplets(lattice: Lattice, spin: float) -> int:
     counts = (np.polynomial.Polynomial(np.ones(lattice.levels)) ** lattice.n).coef
     lowered = round(lattice.n * (lattice.levels - 1) / 2 - spin)
     return round(np.diff(counts, prepend=0)[lowered])
-
-
-def _level_moments(model: Model, block: Block) -> tuple[float, float]:
-    """The mean and the standard deviation of a block's levels, whose density is close to a Gaussian."""
-    firsts = np.unique(np.linspace(0, max(block.dimension - _ROWS_IN_A_RUN, 0), _SAMPLED_RUNS).astype(int))
-    diagonals = []
-    hoppings = []
-    for first in firsts.tolist():
-        rows = build_matrix(model.operator, block, range(first, min(first + _ROWS_IN_A_RUN, block.dimension)))
-        diagonals.append(rows.diagonal(first).real)
-        hoppings.append(abs(rows).power(2).sum(axis=1) - diagonals[-1] ** 2)
-    return float(np.mean(diagonals)), float(np.sqrt(np.var(diagonals) + max(np.mean(hoppings), 0)))
 
 
 class DenseEigenstates(Eigenstates):

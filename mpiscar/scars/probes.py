@@ -72,16 +72,16 @@ class Probes:
     @cached_property
     def solvable(self) -> Model | None:
         """A version of the model that is quickly solved whole, and yet has a sector that can be thermal."""
+        return self.model if _is_solvable(self.model) else self.shorter_solvable
 
-        def fits(model: Model) -> bool:
-            total = sum(sector.dimension for sector in model.sectors)
-            return total <= _MOST_SOLVED_STATES and largest_block(model) <= _MOST_SOLVED_IN_A_BLOCK
+    @cached_property
+    def shorter_solvable(self) -> Model | None:
+        return self._shorter(_is_solvable, every_filling=True)
 
-        return self._own_or_shorter(fits, every_filling=True)
+    def _own_or_shorter(self, fits: Callable[[Model], bool]) -> Model | None:
+        return self.model if fits(self.model) else self._shorter(fits, every_filling=False)
 
-    def _own_or_shorter(self, fits: Callable[[Model], bool], *, every_filling: bool = False) -> Model | None:
-        if fits(self.model):
-            return self.model
+    def _shorter(self, fits: Callable[[Model], bool], *, every_filling: bool) -> Model | None:
         n = self.model.n
         lengths = range(min(n - 1, LONGEST_SHORT_CHAIN), 1, -1)
         for period in _PERIODS:
@@ -100,6 +100,11 @@ class Probes:
             configuration = periodic.get(pattern_of(short.lattice, state.configuration))
             if configuration is not None and np.any([configuration in sector for sector in self.model.sectors]):
                 yield replace(state, configuration=configuration)
+
+
+def _is_solvable(model: Model) -> bool:
+    total = sum(sector.dimension for sector in model.sectors)
+    return total <= _MOST_SOLVED_STATES and largest_block(model) <= _MOST_SOLVED_IN_A_BLOCK
 
 
 def _is_quenchable(model: Model) -> bool:

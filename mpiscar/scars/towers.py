@@ -8,10 +8,9 @@ import numpy as np
 from mpiscar.basis.block import Block
 from mpiscar.basis.model import Model
 from mpiscar.basis.sector import Sector
-from mpiscar.basis.symmetry import chiral_sites
 from mpiscar.communicator import SERIAL, Communicator
 from mpiscar.scars.named import mean_value
-from mpiscar.spectrum.blocks import block_labels, block_problem
+from mpiscar.spectrum.blocks import block_labels, block_problem, is_chiral
 from mpiscar.spectrum.plan.density import spectral_function
 
 NO_OVERLAP = 1e-12
@@ -44,7 +43,7 @@ def names_towers(model: Model) -> bool:
 
 
 def reference_spectrum(
-    model: Model, sector: Sector, steps: int, comm: Communicator = SERIAL
+    model: Model, sector: Sector, steps: int = _STEPS, comm: Communicator = SERIAL
 ) -> tuple[np.ndarray, np.ndarray]:
     """The reference state's spectral function, as ascending energies and weights, from the blocks it lies in."""
     parts = []
@@ -61,18 +60,20 @@ def reference_spectrum(
     return energies[order], weights[order]
 
 
-def find_peaks(model: Model, sector: Sector, *, steps: int = _STEPS, comm: Communicator = SERIAL) -> list[Peak]:
+def find_peaks(
+    model: Model, sector: Sector, energies: np.ndarray, weights: np.ndarray, *, steps: int = _STEPS
+) -> list[Peak]:
     """Walk outwards from the central peak, taking the highest one about one spacing further each time.
 
-    Peaks own the energies up to halfway to the next. More `steps` place them more precisely.
+    The ascending `energies` and their `weights` are the reference state's spectral function, exact or from so many
+    `steps`. Peaks own the energies up to halfway to the next.
     """
-    energies, weights = reference_spectrum(model, sector, steps, comm)
     width = np.ptp(energies)
     if not width:
         return [Peak(float(energies[0]), -np.inf, np.inf, 1.0)]
     spacing = width / (2 * model.towers) if model.towers else _revival_frequency(energies, weights)
     heights = _merged(energies, weights, _MERGING * width / steps)
-    if chiral_sites(model) is not None:
+    if is_chiral(model, sector):
         upper = _walk(energies, weights, heights, 0.0, spacing)
         tops = [*(-top for top in reversed(upper)), 0.0, *upper]
     else:
@@ -121,7 +122,8 @@ def _revival_frequency(energies: np.ndarray, weights: np.ndarray) -> float:
 def scar_energies(model: Model, sector: Sector, comm: Communicator = SERIAL) -> list[float]:
     """Where to look for scars: the reference state's peaks, or failing those the exact scars' own energies."""
     if has_towers(model, sector):
-        return [peak.energy for peak in find_peaks(model, sector, steps=_TARGET_STEPS, comm=comm)]
+        spectrum = reference_spectrum(model, sector, _TARGET_STEPS, comm)
+        return [peak.energy for peak in find_peaks(model, sector, *spectrum, steps=_TARGET_STEPS)]
     configurations = sector.configurations()
     return [mean_value(model.operator, (configurations, scar)) for scar in model.exact_scars(sector).T]
 

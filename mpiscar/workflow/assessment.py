@@ -73,8 +73,10 @@ def _test(
         how = "they were held out"
         unseen = known[np.isin(eigenstates.sectors[known], notes["hold_out"])]
     elif "test_q" in scores:
-        how = "one more restart was denied them"
-        unseen = np.array([state for state in known if _is_among(eigenstates, state, notes["test_levels"])], int)
+        how = "one more restart learned only other scars"
+        unseen = np.array(
+            [state for state in known if _is_among(eigenstates, state, notes.get("test_levels", ()))], int
+        )
         q = scores["test_q"]
     else:
         return {}

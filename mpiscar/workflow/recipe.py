@@ -14,7 +14,7 @@ from mpiscar.scars.towers import names_towers
 from mpiscar.workflow.context import Context
 from mpiscar.workflow.job import Job
 from mpiscar.workflow.stages.train import Train
-from mpiscar.workflow.teacher import Teacher, default_window, find_teacher
+from mpiscar.workflow.teacher import Teacher, default_window, find_teacher, shorter_teacher
 
 AFFORDABLE_QUBITS = 13  # a whole-chain network trains in under a minute up to here, and doubles with each qubit
 MAX_TRAINED_QUBITS = 22
@@ -66,6 +66,14 @@ def planned_network(job: Job) -> Network | None:
 
 
 @dataclass(frozen=True)
+class HeldOutTest:
+    """One more restart, which learns from `teacher` and never sees the job's scars at these `levels`."""
+
+    teacher: Teacher
+    levels: list[Level]
+
+
+@dataclass(frozen=True)
 class Recipe:
     job: Job
     teacher: Teacher
@@ -103,31 +111,41 @@ class Recipe:
     def key(self) -> str:
         """Equal for jobs that train the same network."""
         choices = asdict(self.plan), self.job.qcnn.scar_target, self.window, sorted(self.job.qcnn.hold_out)
-        return digest(Train.version, self.job.seed, choices, self.teacher.identity(), self.test_levels)
+        test = self.test and (self.test.teacher.identity(), self.test.levels)
+        return digest(Train.version, self.job.seed, choices, self.teacher.identity(), test)
 
     @cached_property
-    def test_levels(self) -> list[Level]:
-        """The scars that a test restart is denied. None are where the network itself will meet unseen ones."""
+    def test(self) -> HeldOutTest | None:
+        """None where the network itself will meet scars that it has not seen, or where there are none to spare."""
         if self.job.qcnn.hold_out or self.teacher.model.n != self.job.model.n:
-            return []
+            return None
         scars = self.teacher.scars
         in_bulk = sorted({_level(scar) for scar in scars if scar.in_bulk})
         levels = in_bulk[len(in_bulk) // 2 :: _TEST_STRIDE]
-        if all(_level(scar) in levels for scar in scars):
-            return []
-        partly_taught = {scar.sector for scar in scars if _level(scar) not in levels}
-        # Naming only the sector keeps the couplings out of the key.
-        return [(sector, energy if sector in partly_taught else None) for sector, energy in levels]
+        taught_sectors = {scar.sector for scar in scars if _level(scar) not in levels}
+        if levels and taught_sectors:
+            # Naming only the sector keeps the couplings out of the key.
+            denied = [(sector, energy if sector in taught_sectors else None) for sector, energy in levels]
+            return HeldOutTest(self.teacher, denied)
+        shorter = shorter_teacher(self.job, self.window) if self.window else None
+        return HeldOutTest(shorter, [(scar.sector, None) for scar in scars]) if shorter else None
 
-    def training_set(self, *, test: bool = False) -> TrainingSet:
-        model = self.teacher.model
-        denied = self.test_levels if test else [(sector, None) for sector in self.job.qcnn.hold_out]
-        is_denied = [_level(scar) in denied or (scar.sector, None) in denied for scar in self.teacher.scars]
+    def training_set(self) -> TrainingSet:
+        return self._taught_by(self.teacher, [(sector, None) for sector in self.job.qcnn.hold_out])
+
+    def test_set(self) -> TrainingSet | None:
+        if self.test is None:
+            return None
+        return self._taught_by(self.test.teacher, self.test.levels if self.test.teacher is self.teacher else [])
+
+    def _taught_by(self, teacher: Teacher, denied: list[Level]) -> TrainingSet:
+        model = teacher.model
+        held_out = [scar for scar in teacher.scars if _level(scar) in denied or (scar.sector, None) in denied]
         return TrainingSet(
             self.network,
             {sector.label: SiteBasis(model.lattice, sector.configurations()) for sector in model.sectors},
-            taught=[scar for scar, held in zip(self.teacher.scars, is_denied, strict=True) if not held],
-            held_out=[scar for scar, held in zip(self.teacher.scars, is_denied, strict=True) if held],
+            taught=[scar for scar in teacher.scars if scar not in held_out],
+            held_out=held_out,
         )
 
 

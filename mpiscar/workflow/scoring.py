@@ -129,7 +129,7 @@ def _score_batch(engine: Engine, scorers: Scorers, states: States) -> Columns:
     basis = SiteBasis(states.model.lattice, states.block.sector.configurations())
     symmetry = states.block.symmetry
     batch = zlib.crc32(symmetry.name.encode() + states.amplitudes[:_SEED_AMPLITUDES].round(6).tobytes())
-    symmetries = getattr(symmetry, "site_permutations", ())
+    symmetries = symmetry.site_permutations
     scores = engine.scores(scorers.networks, *basis.on_support(states.in_sites()), symmetries=symmetries, batch=batch)
     return scorers.columns(scores)
 

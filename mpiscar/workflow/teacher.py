@@ -18,6 +18,7 @@ from mpiscar.scars.teaching import named_scars, solved_scars
 from mpiscar.scars.towers import names_towers
 from mpiscar.workflow.context import Context
 from mpiscar.workflow.eigenstates import StoredEigenstates
+from mpiscar.workflow.job import Job
 from mpiscar.workflow.search import probes_of, resized
 
 DEFAULT_WINDOW_QUBITS = 10
@@ -80,7 +81,19 @@ def find_teacher(context: Context, *, window: int | None) -> Teacher | None:
     least_sites = window or default_window(model.lattice)
     if model.towers != 0 and not names_towers(model) and (teacher := _revivals(short_chain(table, least_sites))):
         return teacher
-    return _stored(context) or (_found_on_a_small_chain(context, least_sites) if job.scars.discover else None)
+    return _stored(context) or _found_on_a_small_chain(job, least_sites)
+
+
+def shorter_teacher(job: Job, least_sites: int) -> Teacher | None:
+    """The exact scars of a shorter chain, given or found."""
+    probes = probes_of(job.model)
+    short = probes.shorter_solvable
+    if short is None or short.n < least_sites:
+        return None
+    if scars := named_scars(short, in_blocks=False):
+        return Teacher(short, scars)
+    teacher = _found_on_a_small_chain(job, least_sites)
+    return teacher if teacher and teacher.is_exact and teacher.model is short else None
 
 
 def short_chain(table: ModelTable, least_sites: int) -> ModelTable | None:
@@ -121,14 +134,14 @@ def _stored(context: Context) -> Teacher | None:
     return Teacher(context.model, scars, [context.job.identity(), states, [scar.energy for scar in scars]])
 
 
-def _found_on_a_small_chain(context: Context, least_sites: int) -> Teacher | None:
+def _found_on_a_small_chain(job: Job, least_sites: int) -> Teacher | None:
     """For a run that holds only part of the spectrum, and no scar."""
-    spectrum = context.job.spectrum
-    probes = probes_of(context.job.model)
-    if (spectrum.window is None and spectrum.target is None) or not probes.solvable or probes.solvable.n < least_sites:
+    probes = probes_of(job.model)
+    is_partial = job.spectrum.window is not None or job.spectrum.target is not None
+    if not (job.scars.discover and is_partial and probes.solvable and probes.solvable.n >= least_sites):
         return None
     eigenstates, discovery = search_whole(probes)
     if discovery.obstacle or not any(tower.convincing for tower in discovery.towers):
         return None
     scars = solved_scars(eigenstates, discovery.towers, discovery.known_states())
-    return Teacher(probes.solvable, scars, [context.job.model.record(), probes.solvable.n])
+    return Teacher(probes.solvable, scars, [job.model.record(), probes.solvable.n])

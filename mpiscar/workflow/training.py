@@ -138,11 +138,10 @@ def _train(context: Context, recipe: Recipe, members: list[int], checkpoints: Pa
         for member in members
         for number in range(plan.restarts)
     ]
-    test_set = recipe.training_set(test=True)
+    test_set = recipe.test_set() if 0 in members else None
     test_seed = (job.seed, 0, _TEST)
-    has_test = bool(recipe.test_levels) and 0 in members
-    results = run(restarts + ([Restart(network, test_set.examples(), plan.schedule, test_seed)] if has_test else []))
-    tests = [_variant("test", test_set.finish(results.pop(test_seed)))] if has_test else []
+    results = run(restarts + ([Restart(network, test_set.examples(), plan.schedule, test_seed)] if test_set else []))
+    tests = [_variant("test", test_set.finish(results.pop(test_seed)))] if test_set else []
 
     learned = {seed[1] for seed, trained in results.items() if training_set.learned(trained.quality)}
     schedule = plan.schedule
@@ -181,6 +180,6 @@ def _notes(recipe: Recipe, member: int) -> dict:
         "seed": recipe.job.seed,
         "member": member,
         "hold_out": recipe.job.qcnn.hold_out,
-        "test_levels": recipe.test_levels,
+        "test_levels": recipe.test.levels if recipe.test else [],
         "settings": settings.pop("schedule") | settings,
     }
