@@ -67,8 +67,12 @@ class Communicator:
             return self.sum(to_host(left.T @ right.conj()).conj())
         return self.sum(to_host(left.conj().T @ right))
 
+    def dots(self, left: Any, right: Any) -> np.ndarray:
+        """The diagonal of `inner`."""
+        return self.sum(to_host(np.einsum("ij,ij->j", left.conj(), right)))
+
     def norms(self, columns: Any) -> np.ndarray:
-        return np.sqrt(self.sum(to_host((columns.conj() * columns).real.sum(axis=0))))
+        return np.sqrt(self.dots(columns, columns).real)
 
     def allgather(self, value: T) -> list[T]:
         """Every rank's value, on every rank."""

@@ -1,17 +1,11 @@
 """Named objects of one kind: models, columns, stages or solver methods."""
 
 from collections.abc import Iterator, Mapping
-from typing import Generic, Protocol, TypeVar
+from typing import Any, Generic, TypeVar
 
 from mpiscar.errors import InputError, suggestion
 
-
-class Named(Protocol):
-    @property
-    def name(self) -> str: ...
-
-
-Item = TypeVar("Item", bound=Named)
+Item = TypeVar("Item", bound=Any)  # an object or a class, with an attribute `name`
 
 
 class Registry(Mapping[str, Item], Generic[Item]):

@@ -2,6 +2,7 @@ import os
 
 # Tests run side by side, and the processes that they start inherit this.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe")  # more ranks than cores
 
 import pytest
 

@@ -21,7 +21,7 @@ needs_slepc = pytest.mark.skipif(
 
 
 def launcher(ranks):
-    return ["mpirun", "-n", str(ranks), "--oversubscribe"] if ranks else []
+    return ["mpirun", "-n", str(ranks)] if ranks else []
 
 
 def command(*arguments, ranks=0):

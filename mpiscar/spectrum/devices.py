@@ -1,6 +1,7 @@
 """Where products run: on cores, or on a GPU that has passed a check against them."""
 
 import os
+import socket
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
@@ -28,6 +29,7 @@ class Gpu:
     name: str
     memory: float
     count: int = 1
+    serial: str = ""  # its host and its place on the bus
 
 
 def make_product(
@@ -90,9 +92,10 @@ def probe_gpu() -> Gpu | str:
         number = local_rank % count
         runtime.setDevice(number)
         name = runtime.getDeviceProperties(number)["name"].decode()
+        serial = f"{socket.gethostname()} {runtime.deviceGetPCIBusId(number)}"
         if not _agrees_with_cpu():
             return f"the {name} gives wrong products. Check its driver and CuPy's version."
-        return Gpu(name, float(runtime.memGetInfo()[0]), count)
+        return Gpu(name, float(runtime.memGetInfo()[0]), count, serial)
     except Exception as error:  # a missing driver, library or compiler each raise an error of their own
         cause = (str(error).strip() or type(error).__name__).splitlines()[0]
         return f"CuPy cannot use a GPU here ({cause}). Ask the scheduler for one, and check the driver."

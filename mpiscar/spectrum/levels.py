@@ -8,6 +8,14 @@ import numpy as np
 RESIDUAL_LIMIT = 1e-10
 """No pair is stored whose |H v - E v| is above this times the spectral radius."""
 
+ORTHONORMALITY_LIMIT = 1e-10
+"""No slice is stored whose vectors' overlaps differ from 0 and 1 by more than this."""
+
+ENCLOSURE_MARGIN = 0.0117
+"""The share of the width by which the true ends of a spectrum may lie beyond the estimated ones."""
+
+Interval = tuple[float, float]
+
 
 @dataclass(frozen=True)
 class SpectralBounds:
@@ -28,12 +36,12 @@ class SpectralBounds:
     @property
     def enclosure(self) -> tuple[float, float]:
         """An interval that holds every level."""
-        return self.lowest - 0.0117 * self.width, self.highest + 0.0117 * self.width
+        return self.lowest - ENCLOSURE_MARGIN * self.width, self.highest + ENCLOSURE_MARGIN * self.width
 
     @property
     def tolerance(self) -> float:
         """Energies closer than this are one level. A large constant in H widens it only to its rounding."""
-        return max(0.25 * RESIDUAL_LIMIT * (self.highest - self.lowest), 1e-14 * self.radius)
+        return max(0.25 * RESIDUAL_LIMIT * (self.highest - self.lowest), 1e-14 * (self.radius or 1.0))
 
 
 def level_numbers(energies: np.ndarray, tolerance: float) -> np.ndarray:

@@ -11,7 +11,7 @@ from mpiscar.parallel.resources import memory_limit
 from mpiscar.parallel.settings import SlurmTable, parse_time
 from mpiscar.parallel.slurm import commands as slurm
 from mpiscar.parallel.slurm.scripts import Size
-from mpiscar.spectrum.plan.planner import totals
+from mpiscar.spectrum.plan.schedule import totals
 from mpiscar.spectrum.settings import parse_size
 from mpiscar.workflow.job import Job
 from mpiscar.workflow.planning import Plan, machine_for, make_plan
@@ -47,7 +47,7 @@ def plan_on(job: Job, folder: Path, node: slurm.Node, *, mpi: bool) -> Plan:
         for width in widths:
             option = replace(plan, machine=replace(machine, ranks=nodes * width, ranks_per_node=width))
             try:
-                timed.append((totals(option.tasks(), nodes * width)[0], option))
+                timed.append((totals(option.tasks(), option.machine)[0], option))
             except InputError as refusal:
                 refusals.append(refusal)
         if timed:
@@ -63,19 +63,19 @@ def _doublings(most: int) -> list[int]:
 def solver_size(plan: Plan, settings: SlurmTable, node: slurm.Node) -> Size:
     """The run plans again within its grant, so the grant must let every rank take the largest task."""
     machine, tasks = plan.machine, plan.tasks()
-    largest = max(task.cost.bytes_per_rank(task.ranks) for task in tasks)
+    largest = max(task.bytes_per_rank(task.ranks, machine) for task in tasks)
     return Size(
         nodes=machine.ranks // machine.ranks_per_node,
         tasks_per_node=machine.ranks_per_node,
         memory=_memory(machine.ranks_per_node * (1.25 * largest + _GIGABYTE), settings, node),
-        seconds=_seconds(3 * totals(tasks, machine.ranks)[0], settings, node),
+        seconds=_seconds(3 * totals(tasks, machine)[0], settings, node),
     )
 
 
 def workers_size(job: Job, plan: Plan, node: slurm.Node) -> Size:
     """For the stages after the solver, as one task for each worker."""
     settings, tasks = job.slurm, plan.tasks()
-    dimension = max(task.size.sector.dimension for task in tasks)
+    dimension = max(task.sector.dimension for task in tasks)
     each = _GIGABYTE + 600.0 * dimension  # a batch of 16 states in the site basis, a few times over
     if job.qcnn.engine != "native" or job.qcnn.sliding_sites == 0:
         each += 64 * 2.0 ** (job.model.n + 2)
@@ -85,7 +85,9 @@ def workers_size(job: Job, plan: Plan, node: slurm.Node) -> Size:
         nodes=settings.nodes or 1,
         tasks_per_node=width,
         memory=_memory(width * each, settings, node),
-        seconds=_seconds(3600 + totals(tasks, width)[0], settings, node),
+        seconds=_seconds(
+            3600 + totals(tasks, replace(plan.machine, ranks=max(width, plan.machine.ranks)))[0], settings, node
+        ),
     )
 
 

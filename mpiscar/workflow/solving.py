@@ -1,77 +1,206 @@
-"""Solve the slices that the store lacks, on all ranks."""
+"""Solve the slices that the store lacks, on all ranks, and prove the counts of stored ones where that is asked for."""
 
 import logging
 import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from itertools import count
+from typing import TypeVar
 
 import numpy as np
 
 from mpiscar.communicator import Communicator
-from mpiscar.errors import InputError, Stopped
+from mpiscar.errors import InputError, MpiscarError, Stopped
 from mpiscar.parallel.stopping import check_stop
-from mpiscar.spectrum.plan.planner import schedule, totals
-from mpiscar.spectrum.solve import solve_tasks
+from mpiscar.spectrum.methods.exact_scars import ExactScars
+from mpiscar.spectrum.monitor import Monitor
+from mpiscar.spectrum.plan.planner import Output, Task
+from mpiscar.spectrum.plan.schedule import schedule, totals
+from mpiscar.spectrum.solve import BadEdge, SolvedSlice, count_tasks, solve_tasks
+from mpiscar.store.records import SliceKey
 from mpiscar.store.table import StoredStates
 from mpiscar.store.writer import StoreWriter
-from mpiscar.text import time_text
+from mpiscar.text import counted, size_text, time_text
 from mpiscar.workflow.job import Job
-from mpiscar.workflow.planning import Plan, machine_for, make_plan
+from mpiscar.workflow.planning import Plan, asks_for_no_count, machine_for, make_plan
 
 log = logging.getLogger(__name__)
 slice_log = logging.getLogger("mpiscar.every_rank")
 
+Result = TypeVar("Result")
+
+_REPORT_SECONDS = 30
+_NEARLY_DONE = 0.95  # the share of the work is an estimate, and is shown no higher than this
+_MOST_EDGE_MOVES = 30  # each clears thousands of tolerances
+
 
 def solve(job: Job, store: StoreWriter, comm: Communicator) -> None:
     """Collective."""
-    if store.diagonalized:
+    with comm.led_by_root():
+        if comm.rank == 0:
+            _refuse_to_pass_scars_off_as_all_levels(job, store)
+    unproved = comm.bcast(_unproved(store) if job.spectrum.prove and comm.rank == 0 else [])
+    if store.diagonalized and not unproved:
         log.info("diagonalize: the eigenstates are already stored")
     else:
         plan = make_plan(job, machine_for(job, store.folder, comm), comm, store.plans)
+        if unproved:
+            _prove(plan, unproved, store, comm)
         for round_number in count():
-            _solve(plan, store, comm)
+            plan = _solve_all_slices(plan, store, comm)
             wider = plan.widened(comm.bcast(_energies(plan, store) if comm.rank == 0 else {}), round_number)
-            if wider.sectors == plan.sectors:
+            if comm.bcast(wider.sectors == plan.sectors):
                 break
-            plan = wider
+            plan = replace(plan, sectors=comm.bcast(wider.sectors))  # ranks on unlike CPUs must not drift apart
         if comm.rank == 0:
             store.update(diagonalized=True)
+    window = job.spectrum.window
+    if window and not comm.bcast(comm.rank == 0 and len(StoredStates.read(store).rows)):
+        raise InputError(f"The window {list(window)} holds no level. Widen it, or use a target and a count.")
+
+
+def _refuse_to_pass_scars_off_as_all_levels(job: Job, store: StoreWriter) -> None:
     spectrum = job.spectrum
-    if spectrum.window and not comm.bcast(comm.rank == 0 and _has_rows(store)):
-        raise InputError(f"The window {list(spectrum.window)} holds no level. Widen it, or use a target and a count.")
+    if spectrum.target != "scars" or spectrum.method == ExactScars.name or asks_for_no_count(job):
+        return
+    if any(store.slice_attributes(key)["method"] == ExactScars.name for key in filter(store.has_slice, store.slices())):
+        raise InputError(f"{store.folder} holds the scars without their neighbours. Choose another folder with --out.")
 
 
-def _solve(plan: Plan, store: StoreWriter, comm: Communicator) -> None:
+def _solve_all_slices(plan: Plan, store: StoreWriter, comm: Communicator) -> Plan:
+    """Returns the plan as it was carried out: an edge that hits a level moves, and its slices are solved again."""
+    for _ in range(_MOST_EDGE_MOVES):
+        bad_edges = _solve_missing(plan, store, comm)
+        if not bad_edges:
+            return plan
+        moved = plan.with_edges_moved(bad_edges)
+        if comm.rank == 0:
+            for key in filter(store.has_slice, store.slices()):
+                if moved.sectors[key.sector].slices[key.index] != plan.sectors[key.sector].slices[key.index]:
+                    store.discard_slice(key)
+        plan = moved
+    raise MpiscarError(f"The levels near {bad_edges[0].edge:.9g} leave no gap for a slice's edge. Widen the window.")
+
+
+def _solve_missing(plan: Plan, store: StoreWriter, comm: Communicator) -> list[BadEdge]:
     store.plans = plan.sectors
-    done = comm.bcast({key for key in store.slices() if comm.rank == 0 and store.has_slice(key)})
+    keys = store.slices()
+    done = comm.bcast({key for key in keys if comm.rank == 0 and store.has_slice(key)})
     tasks = plan.tasks(done)
     if comm.rank == 0:
         store.set_plans(plan.sectors.values())
-    log.info(
-        f"diagonalize: {len(store.slices()) - len(done)} of {len(store.slices())} slices to solve on {comm.size} "
-        f"rank{'s' * (comm.size > 1)}, {time_text(totals(tasks, comm.size)[0])}"
-    )
-    for groups in comm.bcast(schedule(tasks, comm.size)):
-        with comm.split(len(groups)) as (number, group), suppress(Stopped):  # all ranks stop together, below
+    if tasks:
+        log.info(
+            f"diagonalize: {len(keys) - len(done)} of {len(keys)} slices to solve on {counted(comm.size, 'rank')}, "
+            f"{time_text(totals(tasks, plan.machine)[0])}"
+        )
+
+    def solve_and_store(own: Sequence[Task], group: Communicator) -> Iterator[BadEdge]:
+        started = time.monotonic()
+        for outcome in solve_tasks(plan.model, own, plan.request, plan.machine, group, partial(_monitor, store)):
+            if isinstance(outcome, BadEdge):
+                yield outcome
+            else:
+                _store_slice(outcome, store, started)
             started = time.monotonic()
-            for solved in solve_tasks(plan.model, groups[number], plan.request, group, check_stop):
-                key = store.write_slice(solved)
-                seconds = time.monotonic() - started
-                if group.rank == 0 and (solved.method != "dense" or seconds > 1):
-                    slice_log.info(
-                        f"diagonalize: sector {key.sector}, {key.block}, slice {key.index}: "
-                        f"{solved.vectors.shape[1]} levels by {solved.method} in {seconds:.1f} s"
-                    )
-                del solved
-                started = time.monotonic()
+
+    return sorted(set(_on_groups(solve_and_store, tasks, plan, comm)), key=lambda bad: (bad.sector, bad.edge))
+
+
+def _store_slice(solved: SolvedSlice, store: StoreWriter, started: float) -> None:
+    draft = store.begin_slice(solved.block, solved.index, solved.comm)
+    levels = 0
+    for vectors, columns in solved.parts:
+        draft.append(vectors, columns)
+        levels += vectors.shape[1]
+    key = draft.commit(method=solved.method, count_proved=solved.count_proved)
+    seconds = time.monotonic() - started
+    if solved.comm.rank == 0 and (solved.method != "dense" or seconds > 1):
+        traffic = f", with {size_text(solved.sent_bytes)} sent between nodes" if solved.sent_bytes else ""
+        slice_log.info(f"{_name(key)}: {levels} levels by {solved.method} in {seconds:.1f} s{traffic}")
+
+
+def _on_groups(
+    work: Callable[[Sequence[Task], Communicator], Iterator[Result]], tasks: list[Task], plan: Plan, comm: Communicator
+) -> list[Result]:
+    """Give each group of ranks its tasks, round by round. Every rank gets all that the groups yield."""
+    numbers = {task: number for number, task in enumerate(tasks)}
+    rounds = [[[numbers[task] for task in group] for group in groups] for groups in schedule(tasks, plan.machine)]
+    results: list[Result] = []
+    for groups in comm.bcast(rounds):
+        with comm.split(len(groups)) as (number, group), suppress(Stopped):  # all ranks stop together, below
+            for result in work([tasks[index] for index in groups[number]], group):
+                if group.rank == 0:
+                    results.append(result)
         check_stop(comm)
+    return [result for part in comm.allgather(results) for result in part]
+
+
+def _unproved(store: StoreWriter) -> list[SliceKey]:
+    return [key for key in filter(store.has_slice, store.slices()) if not store.slice_attributes(key)["count_proved"]]
+
+
+def _prove(plan: Plan, unproved: list[SliceKey], store: StoreWriter, comm: Communicator) -> None:
+    """Count the levels of stored slices. One that does not hold that many is dropped, and so solved again."""
+    log.info(f"diagonalize: proving the counts of {counted(len(unproved), 'stored slice')}")
+
+    def count_levels(own: Sequence[Task], group: Communicator) -> Iterator[tuple[SliceKey, int | None]]:
+        for task, levels in count_tasks(plan.model, own, plan.request, plan.machine, group, partial(_monitor, store)):
+            yield from ((_key(task, output), levels) for output in task.outputs)
+
+    counts = _on_groups(count_levels, plan.tasks(set(store.slices()) - set(unproved), on_disk=True), plan, comm)
+    for key, levels in counts if comm.rank == 0 else ():
+        if levels == store.slice_attributes(key)["states"]:
+            store.mark_proved(key)
+        else:
+            log.warning(f"{_name(key)} fails the proof of its count, and will be solved again")
+            store.discard_slice(key)
+
+
+def _monitor(store: StoreWriter, task: Task, comm: Communicator) -> Monitor:
+    key = _key(task, task.outputs[0])
+    return Monitor(
+        task.cost.vectors,
+        comm,
+        check_stop=partial(check_stop, comm),
+        report=ProgressLog(key) if comm.rank == 0 else lambda _: None,
+        folder=None if task.method.whole_block else store.checkpoint_path(key),
+    )
+
+
+class ProgressLog:
+    """Says now and then how far a slice has got, and how long the rest will take at this start's pace."""
+
+    def __init__(self, key: SliceKey) -> None:
+        self._key = key
+        self._first: tuple[float, float] | None = None  # a time, and the share done by then
+        self._reported = time.monotonic()
+
+    def __call__(self, share: float) -> None:
+        now = time.monotonic()
+        if self._first is None or share < self._first[1]:
+            if self._first is None and share > 0:
+                slice_log.info(f"{_name(self._key)}: resuming from its checkpoint, at {min(share, _NEARLY_DONE):.0%}")
+            self._first = (now, share)
+        began, first_share = self._first
+        if now - self._reported > _REPORT_SECONDS and share > first_share:
+            shown = min(share, _NEARLY_DONE)
+            left = (1 - shown) * (now - began) / (share - first_share)
+            slice_log.info(f"{_name(self._key)}: {shown:.0%} done, about {time_text(max(left, 1))} left")
+            self._reported = now
+
+
+def _key(task: Task, output: Output) -> SliceKey:
+    return SliceKey(task.sector.label, output.symmetry.name, output.index)
+
+
+def _name(key: SliceKey) -> str:
+    return f"diagonalize: sector {key.sector}, {key.block}, slice {key.index}"
 
 
 def _energies(plan: Plan, store: StoreWriter) -> dict[int, np.ndarray]:
     """Of the sectors that have targets."""
     keys = {label: sector.slice_keys() for label, sector in plan.sectors.items() if sector.targets}
     return {label: np.concatenate([store.columns(key)["energy"] for key in keys[label]]) for label in keys}
-
-
-def _has_rows(store: StoreWriter) -> bool:
-    return bool(len(StoredStates.read(store).rows))

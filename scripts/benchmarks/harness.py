@@ -19,15 +19,18 @@ class Measurement:
     finished: bool = True
 
 
-def measure(command, *, timeout=3600, **options):
-    """Run a command to its end. One that outlasts `timeout` is ended, and marked as not finished."""
+def measure(command, *, timeout=3600, proportional=False, **options):
+    """Run a command to its end. One that outlasts `timeout` is ended, and marked as not finished.
+
+    With `proportional`, a page that several processes share counts once, which is slower to sample.
+    """
     with tempfile.TemporaryFile("w+") as output:
         started, peak = time.perf_counter(), 0
         process = psutil.Popen(
             list(map(str, command)), stdout=output, stderr=output, stdin=subprocess.DEVNULL, **options
         )
         while (status := _wait(process, started)) is None and time.perf_counter() - started < timeout:
-            peak = max(peak, _resident(process))
+            peak = max(peak, _resident(process, proportional))
         seconds = time.perf_counter() - started
         if status is None:
             process.terminate()
@@ -45,10 +48,11 @@ def _wait(process, started):
         return process.wait(0.03 if time.perf_counter() - started < 0.3 else 0.1)
 
 
-def _resident(process):
+def _resident(process, proportional):
     with suppress(psutil.Error):
         members = [process, *process.children(recursive=True)]
-        return sum(member.memory_info().rss for member in members if member.name() not in ("mpirun", "prterun"))
+        members = [member for member in members if member.name() not in ("mpirun", "prterun")]
+        return sum(member.memory_full_info().pss if proportional else member.memory_info().rss for member in members)
     return 0
 
 

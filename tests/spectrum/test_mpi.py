@@ -21,9 +21,7 @@ pytestmark = needs_slepc
 
 ODD = {"name": "pxp", "n": 17}  # dimension 1597, with 13 zero modes
 RUN_JOBS = """
-import json, os, sys, mpiscar, mpiscar.spectrum.methods.filter
-if os.environ["OMPI_COMM_WORLD_SIZE"] == "3":  # exchange halos, as for a large matrix
-    mpiscar.spectrum.methods.filter.COPIED_NONZEROS = 0
+import json, sys, mpiscar
 for number, job in enumerate(json.loads(sys.argv[1])):
     mpiscar.run(job, f"{sys.argv[2]}/{number}", until="diagonalize")
 """
@@ -115,7 +113,7 @@ import os, mpiscar.cli, mpiscar.spectrum.methods.shift_invert as module
 def fail(*_):
     raise MemoryError
 if os.environ["OMPI_COMM_WORLD_RANK"] == "1":
-    module.ShiftInvertSolver.solve = fail
+    module.ShiftInvert.solve = fail
 mpiscar.cli.main()
 """
 

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 import mpiscar
 from mpiscar.communicator import SERIAL
 from mpiscar.errors import InputError
+from mpiscar.spectrum.density import KernelPolynomial
 from mpiscar.spectrum.plan import slices
-from mpiscar.spectrum.plan.density import estimate_density
-from mpiscar.spectrum.plan.planner import schedule
+from mpiscar.spectrum.plan.schedule import schedule
 from mpiscar.spectrum.problem import Problem
 from mpiscar.spectrum.request import Machine
 from mpiscar.workflow.job import Job
@@ -27,7 +27,7 @@ def tasks(model, machine=ROOMY, **spectrum):
 @pytest.fixture(scope="module")
 def surveyed():
     matrix = mpiscar.model("pxp", n=17).matrix()
-    return estimate_density(Problem(matrix), 512), np.linalg.eigvalsh(matrix.toarray())
+    return KernelPolynomial(Problem(matrix)).density(512), np.linalg.eigvalsh(matrix.toarray())
 
 
 def test_the_survey_finds_the_ends_and_the_density(surveyed):
@@ -54,7 +54,7 @@ def test_slices_tile_what_is_wanted(surveyed, windows, levels, chiral):
 @needs_slepc
 def test_auto_follows_size_proof_and_memory():
     def methods(model, **keys):
-        return {task.method for task in tasks(model, **keys)}
+        return {task.method.name for task in tasks(model, **keys)}
 
     large = {"name": "pxp", "n": 24}
     assert methods({"name": "pxp", "n": 16}, window=(1, 1.1)) == {"dense"}
@@ -62,7 +62,7 @@ def test_auto_follows_size_proof_and_memory():
     assert methods(large, window=(1.28, 1.32)) == {"shift-invert"}
     assert methods(large, window=(1.28, 1.32), machine=Machine(0.6e9, 1e11)) == {"filter"}
     spread = tasks(large, window=(1.28, 1.32), machine=Machine(0.7e9, 1e11, ranks=8, ranks_per_node=1))
-    assert {(task.method, task.ranks > 1) for task in spread} == {("shift-invert", True)}
+    assert {(task.method.name, task.ranks > 1) for task in spread} == {("shift-invert", True)}
     with pytest.raises(InputError, match="shift-invert needs"):
         tasks(large, window=(1.28, 1.32), prove=True, machine=Machine(0.6e9, 1e11))
 
@@ -75,8 +75,8 @@ def test_symmetry_saves_solves():
 
 def test_groups_get_even_loads_of_neighbouring_slices():
     planned = tasks({"name": "xorx", "n": 17, "n_dw": 3}, window=(-2, 5), method="filter", symmetries="none")
-    (groups,) = schedule(planned, 3)
-    loads = [sum(task.cost.seconds for task in group) for group in groups]
+    (groups,) = schedule(planned, Machine(16e9, 1e11, ranks=3, ranks_per_node=3))
+    loads = [sum(task.seconds() for task in group) for group in groups]
     assert max(loads) < 1.3 * min(loads)
     assert sorted(task.low for group in groups for task in group) == [task.low for task in planned]
     assert sum(a.high != b.low for group in groups for a, b in pairwise(group)) <= 2
@@ -88,7 +88,7 @@ def test_groups_get_even_loads_of_neighbouring_slices():
         ({"name": "pxp", "n": 60}, {"target": 1}, "overflow 32-bit indices, and would need at least .* PB"),
         ({"name": "pxp", "n": 38}, {"target": 1}, "at least .* GB of memory"),
         ({"name": "pxp", "n": 28}, {}, "of disk"),
-        ({"name": "pxp", "n": 28}, {"target": 1, "method": "dense"}, "A dense solve would need"),
+        ({"name": "pxp", "n": 28}, {"target": 1, "method": "dense"}, "The dense method would need"),
         ({"name": "pxp", "n": 11}, {"target": "scars"}, "neither at n = 11"),
     ],
 )

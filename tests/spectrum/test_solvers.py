@@ -5,7 +5,9 @@ import pytest
 
 import mpiscar
 from mpiscar.communicator import SERIAL
-from mpiscar.spectrum.linalg import lanczos, mumps
+from mpiscar.spectrum.linalg import mumps
+from mpiscar.spectrum.methods import METHODS as REGISTRY
+from mpiscar.spectrum.problem import Problem
 from mpiscar.workflow.verify import verify
 from tests.support import EXPECTED_SPECTRA, needs_slepc
 
@@ -87,7 +89,8 @@ def test_count_gives_the_nearest_levels_of_random_models(method, seed):
 )
 def test_slices_and_their_copies_make_up_the_whole_spectrum(monkeypatch, method, model):
     monkeypatch.setattr("mpiscar.spectrum.plan.planner._SLICE_LEVELS", (40,))
-    monkeypatch.setattr("mpiscar.spectrum.plan.planner._DENSE_SLICE_LEVELS", 40)
+    for kind in REGISTRY.values():
+        monkeypatch.setattr(kind, "slice_levels", 40)
     np.testing.assert_allclose(solve(model, method=method).table()["energy"], levels(model), atol=1e-9)
 
 
@@ -114,7 +117,7 @@ def test_a_poor_survey_only_costs_another_round(monkeypatch):
 
 @pytest.mark.parametrize("method", [SLEPC_METHODS[0], "filter"])
 def test_a_small_basis_restarts_and_still_converges(monkeypatch, method):
-    monkeypatch.setattr(lanczos, "basis_capacity", lambda levels, width: 2 * levels + 8 * width)
+    monkeypatch.setattr("mpiscar.spectrum.plan.choice._BASIS_SIZES", (200,))
     case = EXPECTED_SPECTRA[-1]
     energies = solve(case["model"], window=case["window"], method=method, symmetries="none").table()["energy"]
     np.testing.assert_allclose(energies, case["energies"], atol=1e-9)
@@ -124,9 +127,9 @@ def test_a_small_basis_restarts_and_still_converges(monkeypatch, method):
 def test_mumps_is_given_more_workspace_when_it_runs_out(monkeypatch):
     monkeypatch.setattr(mumps, "_SLACKS", (0, *mumps._SLACKS))  # with some orderings the usual slack is enough
     table = mpiscar.model("pxp", n=18)
-    factorization = mumps.Factorization(lanczos.Problem(table.matrix()))
+    factorization = mumps.Factorization(Problem(table.matrix()))
     factorization.factor(1.1)  # an analysis that foresees no delayed pivots
-    assert factorization.factor(1e-3) == (2584 - 34) // 2 + 34
+    assert factorization.factor(1e-3, pivoting=mumps.DEFAULT_PIVOTING) == (2584 - 34) // 2 + 34
     assert factorization._slacks[0] > mumps._SLACKS[0]
     factorization.close()
 

@@ -49,6 +49,7 @@ class CpuProduct(Product):
         signs: np.ndarray | None = None,
         lanes: int = LANES,
         reorder: bool = True,
+        threads: int | None = None,
     ) -> None:
         super().__init__(comm, lanes, is_complex=matrix.dtype.kind == "c")
         if self.is_complex:
@@ -57,7 +58,7 @@ class CpuProduct(Product):
         self._node = node = comm.node()
         self._matrix = NodeMatrix.of(matrix, comm, signs=signs, reorder=reorder)
         useful_threads = len(self._matrix.values) // (_NONZEROS_PER_THREAD * node.size)
-        self._threads = max(1, min(*node.allgather(thread_count()), useful_threads))
+        self._threads = max(1, min(*node.allgather(threads or thread_count()), useful_threads))
         self._chunks = self._matrix.chunks(node.size * self._threads)
         self._counters = node.shared_zeros(self._chunks.shape[1] * LANES, np.int64)
         self._steps_done = 0

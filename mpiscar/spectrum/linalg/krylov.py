@@ -1,125 +1,172 @@
-"""An orthonormal block Krylov basis, with thick restarts."""
+"""An orthonormal block Krylov basis, with thick restarts and locking. Its columns may live on a GPU."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
-from scipy import linalg
-from scipy.linalg.blas import dgemm
 
-from mpiscar.communicator import Communicator
-from mpiscar.errors import MpiscarError
+from mpiscar.communicator import Communicator, to_host
+from mpiscar.spectrum.setbacks import NotConverged
 
-
-class NotConverged(MpiscarError):
-    """The iteration stalled short of the residual limit or of the count."""
+_MOST_PASSES = 12  # of orthogonalisation. Two are the rule, and each further one gains seven digits
+_ROUNDING = 1e-15
+_SETTLED_LENGTH = 0.5  # unit vectors that keep this much of their length in a pass are orthogonal ("twice is enough")
+_LOST_LENGTH = 1e-7  # the Gram matrix squares lengths, so it cannot tell less than this from nothing
+_ROWS_AT_ONCE = 16_384  # to rotate the basis in place
 
 
 class KrylovBasis:
-    """Columns Q with S Q[:, :done] = Q[:, :size] T[:size, :done], for a symmetric operator S.
+    """Columns Q with S Q[:, :done] = Q[:, :size] T[:size, :done], for a Hermitian operator S.
 
-    The columns from `done` to `size` are the frontier, which `extend` puts through S next.
+    The columns from `done` to `size` are the frontier, which `extend` puts through S next. All are orthogonal to the
+    `locked` columns, so S is in effect deflated by those. `start` holds the coordinates of the random block that the
+    basis grew from, or None once a restart has dropped part of it.
+
+    `random(width)` gives this rank's rows of a fresh random block.
     """
 
-    def __init__(self, rows: int, capacity: int, comm: Communicator, random: Callable[[int], np.ndarray]) -> None:
-        self.comm, self.random = comm, random
+    def __init__(
+        self,
+        rows: int,
+        capacity: int,
+        dtype: Any,
+        comm: Communicator,
+        random: Callable[[int], np.ndarray],
+        xp: Any = np,
+    ) -> None:
+        self.comm = comm
+        self.xp = xp
+        self._random = random
         self.dimension = sum(comm.allgather(rows))
-        self.columns = np.empty((rows, min(capacity, self.dimension)), order="F")
-        self.projection = np.zeros((self.capacity, self.capacity))
-        self.done = self.size = self._coupled = 0
+        self.capacity = min(capacity, self.dimension)
+        self.columns = xp.empty((rows, self.capacity), dtype, order="F")
+        self.locked = xp.empty((rows, 0), dtype, order="F")
+        self._projection = np.zeros((self.capacity, self.capacity), dtype, order="F")
+        self.start: np.ndarray | None = None
+        self.done = 0
+        self.size = 0
+        self._recurrence_from = 0  # the first column that S of the frontier overlaps, but for rounding
 
     @property
-    def capacity(self) -> int:
-        return self.columns.shape[1]
+    def projection(self) -> np.ndarray:
+        return self._projection[: self.size, : self.done]
 
     @property
-    def has_room(self) -> bool:
-        return min(2 * self.size - self.done, self.dimension) <= self.capacity
+    def width(self) -> int:
+        return self.size - self.done
 
-    def reserve(self, capacity: int) -> None:
-        extra = min(capacity, self.dimension) - self.capacity
-        if extra > 0:
-            old, self.columns = self.columns, np.empty((len(self.columns), self.capacity + extra), order="F")
-            self.columns[:, : self.size] = old[:, : self.size]
-            self.projection = np.pad(self.projection, (0, extra))
+    @property
+    def can_extend(self) -> bool:
+        return self.width > 0 and self.size + min(self.width, self._directions_left) <= self.capacity
+
+    @property
+    def _directions_left(self) -> int:
+        return self.dimension - self.locked.shape[1] - self.size
 
     def start_afresh(self, width: int) -> None:
-        """Give a new or locked basis a frontier of random directions."""
-        self._append(self.random(width))
+        """Drop all but the locked columns, and take a random block as the frontier."""
+        self._reset(0, 0)
+        self.start = self._append(self.xp.asarray(self._random(width)))
 
-    def extend(self, operator: Callable[[np.ndarray], np.ndarray]) -> None:
+    def extend(self, operator: Callable[[Any], Any]) -> None:
         frontier = slice(self.done, self.size)
-        coefficients = self._append(operator(self.columns[:, frontier]))
-        self.projection[: self.size, frontier] = coefficients
-        self._coupled, self.done = frontier.start, frontier.stop
+        coordinates = self._append(operator(self.columns[:, frontier]))
+        self._projection[: self.size, frontier] = coordinates
+        self._recurrence_from = frontier.start
+        self.done = frontier.stop
 
-    def ritz(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Ritz values, their coordinates in the basis, and the norms of their residuals."""
-        values, coordinates = linalg.eigh(self.projection[: self.done, : self.done], lower=False, driver="evd")
-        values, coordinates = self.comm.bcast((values, coordinates))  # ranks on unlike CPUs must not drift apart
-        residuals = self.projection[self.done : self.size, : self.done] @ coordinates
-        return values, coordinates, np.linalg.norm(residuals, axis=0)
+    def combine(self, coordinates: np.ndarray) -> Any:
+        return combined(self.columns[:, : len(coordinates)], coordinates, self.xp)
 
-    def improved(self, values: np.ndarray, coordinates: np.ndarray) -> np.ndarray:
-        """S y / theta for Ritz vectors y: one more step of the iteration, at no cost."""
-        return (self._images(values, coordinates).T @ self.columns[:, : self.size].T).T
+    def restart(self, frame: np.ndarray) -> None:
+        """Shrink to the span of orthonormal coordinates, of which the last `width` are the new frontier.
 
-    def restart(self, values: np.ndarray, coordinates: np.ndarray) -> None:
-        """Shrink to these Ritz vectors and the frontier."""
-        frontier = slice(self.done, self.size)
-        coupling = self.projection[frontier, : self.done] @ coordinates
-        self._shrink(values, coordinates)
-        self.size += len(coupling)
-        self.columns[:, self.done : self.size] = self.columns[:, frontier]
-        self.projection[self.done : self.size, : self.done] = coupling
+        S must map the others into that span (Wu and Simon, SIAM J. Matrix Anal. Appl. 22, 602 (2000)).
+        """
+        size = frame.shape[1]
+        done = size - self.width
+        projection = frame.conj().T @ self.projection @ frame[: self.done, :done]
+        for first in range(0, len(self.columns), _ROWS_AT_ONCE):
+            band = self.columns[first : first + _ROWS_AT_ONCE]
+            band[:, :size] = combined(band[:, : self.size], frame, self.xp)
+        self._reset(done, size)
+        self._projection[:size, :done] = projection
 
-    def lock(self, values: np.ndarray, coordinates: np.ndarray) -> None:
-        """Shrink to these converged Ritz vectors, improved, with no frontier."""
-        left, _, right = np.linalg.svd(self._images(values, coordinates), full_matrices=False)
-        self._shrink(values, self.comm.bcast(left @ right))  # the nearest orthonormal columns
+    def lock(self, coordinates: np.ndarray) -> None:
+        """Set converged vectors aside. `start_afresh` must follow."""
+        orthonormal = self.comm.bcast(np.linalg.qr(coordinates).Q)
+        self.locked = self.xp.asfortranarray(self.xp.hstack([self.locked, self.combine(orthonormal)]))
 
-    def _images(self, values: np.ndarray, coordinates: np.ndarray) -> np.ndarray:
-        return self.projection[: self.size, : self.done] @ coordinates / values
+    def saved(self) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+        """The arrays that are spread by rows, and those that every rank has, for `restore`."""
+        spread = {"columns": to_host(self.columns[:, : self.size]), "locked": to_host(self.locked)}
+        return spread, {"projection": self.projection} | ({} if self.start is None else {"start": self.start})
 
-    def _shrink(self, values: np.ndarray, coordinates: np.ndarray) -> None:
-        kept = len(values)
-        for first in range(0, len(self.columns), 4096):  # in place, a band of rows at a time
-            band = self.columns[first : first + 4096]
-            band[:, :kept] = band[:, : len(coordinates)] @ coordinates
-        self.done, self.size, self._coupled = kept, kept, 0
-        self.projection[:] = 0
-        self.projection[:kept, :kept] = np.diag(values)
+    def restore(self, arrays: dict[str, np.ndarray]) -> None:
+        size, done = arrays["projection"].shape
+        self._reset(done, size)
+        self.columns[:, :size] = self.xp.asarray(arrays["columns"])
+        self.locked = self.xp.asarray(arrays["locked"], order="F")
+        self._projection[:size, :done] = arrays["projection"]
+        self.start = arrays.get("start")
 
-    def _append(self, block: np.ndarray) -> np.ndarray:
+    def _reset(self, done: int, size: int) -> None:
+        self._projection[: self.size, : self.done] = 0
+        self.done = done
+        self.size = size
+        self.start = None
+        self._recurrence_from = 0
+
+    def _append(self, block: Any) -> np.ndarray:
         """Add what is new in `block` to the basis, and return its coordinates there.
 
-        The first pass removes the recurrence's terms, and later ones the rounding against all columns.
-        Directions that hold nothing new are replaced by random ones, so an exhausted space carries on.
+        This is block Gram-Schmidt, repeated until it changes little, with the block itself made orthonormal through
+        its Gram matrix (SVQB: Stathopoulos and Wu, SIAM J. Sci. Comput. 23, 2165 (2002)). Throughout,
+        the original block = basis @ old + block @ new.
         """
-        block, width = np.asfortranarray(block), min(block.shape[1], self.dimension - self.size)
-        old, new = np.zeros((self.size, block.shape[1])), np.eye(block.shape[1])
-        negligible = 1e-15 * self.comm.norms(block).max()
-        for sweep in range(12):
-            first = self._coupled if sweep == 0 and width else 0
-            basis = self.columns[:, first : self.size]
-            overlaps = self.comm.inner(basis, block)
-            old[first:] += overlaps @ new
-            if not width:
-                return old
-            if basis.size:
-                block = dgemm(-1.0, basis, overlaps, 1.0, block, overwrite_c=True)
-            squares, axes = self.comm.bcast(np.linalg.eigh(self.comm.inner(block, block)))
-            if sweep == 0:
-                width = len(squares)  # cut to the room left only once rounding is out of the way
-            lengths = np.sqrt(np.maximum(squares, 1e-15 * squares[-1] + 1e-300))[-width:]
-            block, new = ((axes[:, -width:] / lengths).T @ block.T).T, (axes[:, -width:] * lengths).T @ new
-            if sweep and lengths[0] > 0.5:
-                break
-            width = min(width, self.dimension - self.size)
-            empty = (np.linalg.norm(new, axis=1) <= negligible) & (lengths < 1e-7) & (sweep > 0)
+        width = min(block.shape[1], self._directions_left)
+        if width == 0:
+            return self.comm.inner(self.columns[:, : self.size], block)
+        negligible = _ROUNDING * self.comm.norms(block).max()
+        block = self.xp.asfortranarray(block)
+        old = self._project_out(block, first=self._recurrence_from)
+        block, new, _ = self._orthonormalised(block, block.shape[1])
+        for _ in range(_MOST_PASSES):
+            old += self._project_out(block, first=0) @ new
+            block, factor, lengths = self._orthonormalised(block, width)
+            new = factor @ new
+            if lengths.min() > _SETTLED_LENGTH:
+                self.columns[:, self.size : self.size + width] = block
+                self.size += width
+                return np.vstack([old, new])
+            # Where S brought nothing new, a random direction lets an exhausted space carry on.
+            empty = (np.linalg.norm(new, axis=1) <= negligible) & (lengths < _LOST_LENGTH)
             if empty.any():
-                block[:, empty], new[empty] = self.random(int(empty.sum())), 0
-        else:
-            raise NotConverged("The Krylov basis lost its orthogonality. Try another spectrum.method.")
-        self.columns[:, self.size : self.size + width] = block
-        self.size += width
-        return np.vstack([old, new])
+                directions = self._random(int(empty.sum()))
+                block[:, np.flatnonzero(empty)] = self.xp.asarray(directions / self.comm.norms(directions))
+                new[empty] = 0
+        raise NotConverged("The Krylov basis lost its orthogonality.")
+
+    def _project_out(self, block: Any, *, first: int) -> np.ndarray:
+        """Remove from the block its parts along the locked columns, and along the others from `first` on."""
+        if self.locked.shape[1]:
+            block -= combined(self.locked, self.comm.inner(self.locked, block), self.xp)
+        overlaps = np.zeros((self.size, block.shape[1]), self._projection.dtype)
+        if first < self.size:
+            columns = self.columns[:, first : self.size]
+            overlaps[first:] = self.comm.inner(columns, block)
+            block -= combined(columns, overlaps[first:], self.xp)
+        return overlaps
+
+    def _orthonormalised(self, block: Any, width: int) -> tuple[Any, np.ndarray, np.ndarray]:
+        """The block's `width` longest axes as unit vectors, the block's coordinates on them, and their lengths."""
+        squares, axes = self.comm.bcast(np.linalg.eigh(self.comm.inner(block, block)))  # the same bits on all ranks
+        floor = _ROUNDING * squares[-1] + np.finfo(float).tiny
+        lengths = np.sqrt(np.maximum(squares, floor))[-width:]
+        axes = axes[:, -width:]
+        return combined(block, axes / lengths, self.xp), (axes * lengths).conj().T, lengths
+
+
+def combined(columns: Any, coordinates: np.ndarray, xp: Any = np) -> Any:
+    """columns @ coordinates, with each resulting column contiguous."""
+    return (xp.asarray(coordinates).T @ columns.T).T

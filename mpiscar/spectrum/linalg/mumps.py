@@ -7,57 +7,80 @@ from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from mpiscar.errors import InputError, MpiscarError
+from mpiscar.spectrum.linalg.product import on_real_columns, real_form
 from mpiscar.spectrum.problem import Problem
+from mpiscar.spectrum.setbacks import NotConverged
 
 DEFAULT_PIVOTING = 0.01
+_LOWEST_PIVOTING = 1e-4  # below this, inertia goes wrong near a level
 _SLACKS = (20, 100, 400, 1600, 6400)  # percent of workspace over the estimate, for delayed pivots
 _OUT_OF_WORKSPACE = (-8, -9, -14, -15, -17, -20)
-_SINGULAR, _OUT_OF_MEMORY, _OVER_THE_CAP = -10, -13, -19
+_SINGULAR = -10
+_OUT_OF_MEMORY = -13
+
+# Places in MUMPS's arrays INFOG and RINFOG.
+_STATUS = 1
+_NEGATIVE_PIVOTS = 12
+_TOTAL_MEGABYTES = 17
+_FACTOR_ENTRIES = 20
+_FLOPS = 1
+
 _PREFIX = "mpiscar_"
 
 
-class SingularShift(MpiscarError):
+class SingularShift(NotConverged):
     """The shift lies on a level."""
 
 
-def slepc_available() -> bool:
+def slepc_installed() -> bool:
     return all(find_spec(package) for package in ("slepc4py", "petsc4py", "mpi4py"))
 
 
-def require_slepc(method: str) -> None:
-    if not slepc_available():
-        raise InputError(
-            f"The {method} method needs SLEPc, which is not installed. Run through scripts/with-env in a checkout, "
-            "or install slepc4py from conda-forge. The dense and filter methods need neither."
-        )
+def slepc_obstacle() -> str | None:
+    """Why nothing can be factored here, if so. This starts PETSc, which takes a moment."""
+    if not slepc_installed():
+        cause = "SLEPc, which is not installed"
+    elif slepc()[0].ScalarType is not np.float64:
+        cause = "a PETSc with real double scalars, which this one has not"
+    elif not slepc()[0].Sys.hasExternalPackage("mumps"):
+        cause = "MUMPS, which this PETSc was built without"
+    else:
+        return None
+    return (
+        f"needs {cause}. Run through scripts/with-env in a checkout, or install slepc4py from conda-forge. "
+        "The dense and filter methods need neither."
+    )
 
 
 @cache
 def slepc() -> tuple[Any, Any]:
     """The PETSc and SLEPc modules, started late and on this rank alone, since other groups may never need them."""
     from mpi4py import MPI  # isort: skip
-    import slepc4py
+    import petsc4py
 
     # PETSc's handlers make a closed socket or a logout fatal, and so does removing them afterwards.
-    slepc4py.init(["mpiscar", "-no_signal_handler"], comm=MPI.COMM_SELF)
+    petsc4py.init(["mpiscar", "-no_signal_handler"], comm=MPI.COMM_SELF)
     from petsc4py import PETSc
     from slepc4py import SLEPc
 
-    if PETSc.ScalarType is not np.float64:
-        raise InputError("This PETSc is not built for real double precision. Use the one from scripts/with-env.")
     return PETSc, SLEPc
 
 
 def petsc_matrix(problem: Problem) -> Any:
-    """With every diagonal entry present, so that shifting keeps the pattern."""
+    """With every diagonal entry present, so that shifting keeps the pattern.
+
+    MUMPS has no Hermitian LDL^T and no complex inertia, so a complex matrix goes in its real form.
+    """
     PETSc, _ = slepc()
-    local, rows = problem.matrix.tocoo(), np.arange(len(problem.rows))
-    places = (np.r_[local.row, rows], np.r_[local.col, rows + problem.rows.start])
-    csr = type(problem.matrix)((np.r_[local.data, np.zeros(len(rows))], places), shape=local.shape)
+    local = (real_form(problem.matrix) if problem.is_complex else problem.matrix).tocoo()
+    rows = np.arange(local.shape[0])
+    first_row = problem.rows.start * (2 if problem.is_complex else 1)
+    places = (np.r_[local.row, rows], np.r_[local.col, rows + first_row])
+    csr = sparse.csr_array((np.r_[local.data, np.zeros(len(rows))], places), shape=local.shape)
     matrix = PETSc.Mat().createAIJ(
-        ((len(rows), problem.dimension),) * 2,
+        (local.shape, local.shape),
         csr=(csr.indptr.astype(PETSc.IntType), csr.indices.astype(PETSc.IntType), csr.data),
         comm=problem.comm.mpi or PETSc.COMM_SELF,
     )
@@ -94,38 +117,44 @@ class Factorization:
     """One ordering and analysis, reused for every shift."""
 
     def __init__(self, problem: Problem) -> None:
-        self._problem, self.matrix = problem, petsc_matrix(problem)
+        self._problem = problem
+        self.matrix = petsc_matrix(problem)
+        diagonal = problem.matrix.diagonal(problem.rows.start)
+        self._zero_diagonal = not any(problem.comm.allgather(diagonal.any()))
+        self._largest_entry = max(problem.comm.allgather(np.abs(problem.matrix.data).max(initial=0))) or 1.0
         self._transform: Any = None
         self._factor: Any = None
         self._blocks: dict[int, tuple[Any, Any]] = {}
         self._slacks = list(_SLACKS)
 
-    def factor(self, shift: float, *, pivoting: float = DEFAULT_PIVOTING) -> int:
+    def factor(self, shift: float, *, pivoting: float | None = None) -> int:
         """Factor H - shift and return the number of levels below the shift, by Sylvester's law of inertia."""
+        pivoting = pivoting or self._pivoting(shift)
         while (status := self._attempt(shift, pivoting, {})) < 0:
             self.forget()  # a failed factor keeps its error for good
             if status == _SINGULAR:
-                raise SingularShift(f"H - {shift!r} is singular. Move the window's edges slightly.")
+                raise SingularShift(f"H - {shift!r} is singular.")
             if status not in _OUT_OF_WORKSPACE or len(self._slacks) == 1:
                 cause = "ran out of memory" if status in (_OUT_OF_MEMORY, *_OUT_OF_WORKSPACE) else "failed"
-                raise MpiscarError(
-                    f"MUMPS {cause} (INFOG(1) = {status}) on a block of dimension {self._problem.dimension:,}. "
-                    'Use more nodes, or set spectrum.method = "filter".'
-                )
+                dimension = self._problem.dimension
+                raise NotConverged(f"MUMPS {cause} (INFOG(1) = {status}) on a block of dimension {dimension:,}.")
             del self._slacks[0]
-        return self._factor.getMumpsInfog(12)
+        return self._factor.getMumpsInfog(_NEGATIVE_PIVOTS) // (2 if self._problem.is_complex else 1)
 
     def estimate(self) -> FactorSize:
         """A cap of 1 MB stops MUMPS after its analysis."""
         self._attempt(math.e, DEFAULT_PIVOTING, {"icntl_23": 1})
-        entries = self._factor.getMumpsInfog(20)
-        needed = 1e6 * self._factor.getMumpsInfog(17) / spread_overhead(self._problem.comm.size)
-        size = FactorSize(entries if entries >= 0 else -1e6 * entries, self._factor.getMumpsRinfog(1), needed)
+        entries = self._factor.getMumpsInfog(_FACTOR_ENTRIES)  # if negative, in millions
+        needed = 1e6 * self._factor.getMumpsInfog(_TOTAL_MEGABYTES) / spread_overhead(self._problem.comm.size)
+        size = FactorSize(entries if entries >= 0 else -1e6 * entries, self._factor.getMumpsRinfog(_FLOPS), needed)
         self.forget()
         return size
 
     def solve(self, columns: np.ndarray) -> np.ndarray:
         """(H - shift)^-1 on all columns in one pass over the factor."""
+        return on_real_columns(self._solve_real, columns, complex_matrix=self._problem.is_complex)
+
+    def _solve_real(self, columns: np.ndarray) -> np.ndarray:
         width = columns.shape[1]
         if width not in self._blocks:
             self._blocks[width] = (self._block(width), self._block(width))
@@ -149,6 +178,12 @@ class Factorization:
         comm = self.matrix.comm
         slepc()[0].garbage_cleanup(comm)
         self.matrix.destroy()
+
+    def _pivoting(self, shift: float) -> float:
+        """Near E = 0 a zero diagonal fails the usual threshold, and delayed pivots double the factor."""
+        if not self._zero_diagonal:
+            return DEFAULT_PIVOTING
+        return float(np.clip(abs(shift) / self._largest_entry / 10, _LOWEST_PIVOTING, DEFAULT_PIVOTING))
 
     def _attempt(self, shift: float, pivoting: float, extra: dict[str, int]) -> int:
         PETSc, SLEPc = slepc()
@@ -177,11 +212,12 @@ class Factorization:
             for key in settings:
                 del options[key]
         self._transform.getKSP().setUp()
-        return self._factor.getMumpsInfog(1)
+        return self._factor.getMumpsInfog(_STATUS)
 
     def _block(self, width: int) -> Any:
-        block, rows = slepc()[1].BV().create(self.matrix.comm), len(self._problem.rows)
-        block.setSizes((rows, self._problem.dimension), width)
+        block = slepc()[1].BV().create(self.matrix.comm)
+        rows, dimension = self.matrix.getSizes()[0]
+        block.setSizes((rows, dimension), width)
         block.setLeadingDimension(rows)  # BV pads odd lengths, and MUMPS would then read shifted columns
         block.setType("mat")
         return block

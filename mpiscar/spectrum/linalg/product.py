@@ -150,16 +150,16 @@ class Moments:
         self._product = product
         self._centre = centre
         self._radius = radius
-        self._overlaps: list[float] = []
+        self.overlaps: list[float] = []
         product.load(product.xp.asarray(columns))
         product.run(Series(np.ones(1), centre, radius).steps(), centre)  # T_0 v
 
     def up_to(self, count: int) -> np.ndarray:
         product = self._product
-        for order in range(len(self._overlaps) // 2, count // 2):
+        for order in range(len(self.overlaps) // 2, count // 2):
             current, following = order % 2, 1 - order % 2
             scale = (2 if order else 1) / self._radius
             product.step(current, following, scale, self._centre)
-            self._overlaps += [product.overlap(current, current), product.overlap(current, following)]
-        overlaps = product.comm.sum(np.reshape(self._overlaps, (-1, 2)))
+            self.overlaps += [product.overlap(current, current), product.overlap(current, following)]
+        overlaps = product.comm.sum(np.reshape(self.overlaps, (-1, 2)))
         return (2 * overlaps - overlaps[0]).ravel()

@@ -1,147 +1,206 @@
-"""A Chebyshev filter: the solver for blocks whose factor would not fit, or would take longer."""
+"""Block Lanczos on a Chebyshev polynomial of H. It needs only products, so its memory grows as the dimension."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from mpiscar.spectrum.levels import SpectralBounds
-from mpiscar.spectrum.linalg.lanczos import block_lanczos
-from mpiscar.spectrum.linalg.old_product import LANES, Product, local_places
+from mpiscar.spectrum import rates
+from mpiscar.spectrum.levels import Interval, SpectralBounds
+from mpiscar.spectrum.linalg import step_filter
+from mpiscar.spectrum.linalg.krylov import combined
+from mpiscar.spectrum.linalg.lanczos import (
+    POLE_SHARES,
+    SPARE_ROOM,
+    BlockLanczos,
+    Transform,
+    is_clear_of_pole,
+    krylov_cost,
+)
+from mpiscar.spectrum.linalg.ritz import RitzPairs
+from mpiscar.spectrum.methods.method import BlockSurvey, Cost, Method, Resources
+from mpiscar.spectrum.monitor import Monitor
 from mpiscar.spectrum.problem import Eigenpairs, Problem
+from mpiscar.spectrum.request import Request
+from mpiscar.spectrum.setbacks import Crowded, NotConverged
 
-# The degree times the slice's half-width in arccos(x). Higher needs fewer vectors but more products;
-# the total time is flat from 0.6 to 1.2.
-_SHARPNESS = 1.0
-_FEWEST_LEVELS = 24
-COPIED_NONZEROS = 2_000_000  # 24 MB: a larger matrix is never held whole by a rank that shares its block
-_MOST_COPIES = 8
-
-
-def filter_degree(low: float, high: float, bounds: SpectralBounds) -> int:
-    angles = _angles(low, high, bounds)
-    return max(2, int(2 * _SHARPNESS / max(angles[0] - angles[1], 1e-9)))
-
-
-def widened(low: float, high: float, expected: int) -> tuple[float, float, int]:
-    """A slice of few levels would need a very high degree, so the filter covers a wider one."""
-    levels = max(expected, _FEWEST_LEVELS)
-    margin = (high - low) / 2 * (levels / max(expected, 1) - 1)
-    return low - margin, high + margin, levels
+# The size of the basis, from the number of levels within 1 / degree of the step in theta. Measured on a uniform
+# random spectrum, for blocks of 8 vectors.
+_VECTORS_PER_LEVEL = 2.45
+_FEWEST_VECTORS = 280
+_DEGREE_RATIO = 1.1  # between the degrees that are compared
+_DEGREE_GROWTH = 3  # after a degree has proved too low
+_HIGHEST_DEGREE = 2_000_000  # rounding in the recurrence grows with the degree, and here reaches the residual limit
+_SUBLATTICE_WORK = 0.55
+_HIDDEN_CLUSTERS = 4  # where the density is blurred, levels lie closer than it shows, and need a higher degree
 
 
-def uses_sublattices(low: float, high: float, bounds: SpectralBounds) -> bool:
-    """Whether a slice of a chiral block is far enough from E = 0 to be filtered by an even polynomial."""
-    return low * high > 0 and min(abs(low), abs(high)) > max(2 * (high - low), 0.005 * bounds.width)
+@dataclass(frozen=True)
+class Design:
+    """A degree, and the size of the basis that it is expected to need. `even` filters work on one sublattice."""
+
+    degree: int
+    vectors: int
+    even: bool
 
 
-def _angles(low: float, high: float, bounds: SpectralBounds) -> np.ndarray:
-    bottom, top = bounds.enclosure
-    return np.arccos(np.clip((2 * np.array([low, high]) - bottom - top) / (top - bottom), -1, 1))
+class Filter(Method):
+    name = "filter"
+    runs_on_gpu = True
+    slice_levels = 400  # its cost hardly depends on their number
+
+    def __init__(self, problem: Problem, block: BlockSurvey, request: Request) -> None:
+        super().__init__(problem, block, request)
+        self._too_low: list[tuple[float, float, int]] = []  # intervals, and the degrees that failed on them
+
+    @classmethod
+    def costs(
+        cls, block: BlockSurvey, slices: Sequence[Interval], request: Request, resources: Resources
+    ) -> list[Cost] | None:
+        return [_cost(block, interval, design(block, *interval, resources), resources) for interval in slices]
+
+    def solve(self, low: float, high: float, monitor: Monitor) -> Eigenpairs:
+        low, high = self.with_margin(low, high)
+        bottom, top = self.block.density.bounds.enclosure
+        if high <= bottom or top <= low:
+            return self.problem.no_pairs()
+        planned = design(self.block, low, high, Resources(monitor.most_vectors, self.problem.gpu))
+        highest = _highest_degree(self.block, low, high, planned.even)
+        failed = [degree for start, end, degree in self._too_low if start < (low + high) / 2 < end]
+        degree = min(max([planned.degree, *failed]), highest)
+        degree = int(monitor.saved_setting((low, high)) or degree)
+        while True:
+            transform = ChebyshevStep(self, low, high, degree, even=planned.even)
+            try:
+                return BlockLanczos(self.problem, transform, self.block.bounds, monitor, vectors=planned.vectors).run()
+            except Crowded:
+                if degree >= _HIGHEST_DEGREE:
+                    raise NotConverged(f"No polynomial resolves the levels from {low:.9g} to {high:.9g}.") from None
+                if _DEGREE_GROWTH * degree > 2 * highest:
+                    self._too_low.append((low, high, _DEGREE_GROWTH * degree))
+                    raise
+            degree = min(_DEGREE_GROWTH * degree, highest)
+
+    def take_sent_bytes(self) -> int:
+        sent = self.product.sent_bytes
+        self.product.sent_bytes = 0
+        return sent
+
+    @cached_property
+    def product(self) -> Any:
+        """Nodes take their own columns wherever each can hold the matrix."""
+        problem = self.problem
+        if problem.matrix_on_each_node and problem.comm.node().size < problem.comm.size:
+            from mpiscar.spectrum.linalg.column_product import ColumnProduct
+
+            return ColumnProduct(problem.matrix, problem.comm, signs=problem.signs)
+        return problem.product
 
 
-class ChebyshevFilter:
-    """p(H) = sum_k c_k T_k(x), a truncated delta function on the slice, with x the spectrum scaled to [-1, 1].
+def design(block: BlockSurvey, low: float, high: float, resources: Resources) -> Design:
+    """The cheapest degree. A lower one needs fewer products in all, but a longer basis."""
+    even = block.chiral and _is_far_from_zero(low, high, block.density.bounds)
+    bottom, top = _enclosure(block, even)
+    highest = _highest_degree(block, low, high, even)
+    degrees = np.unique((highest / _DEGREE_RATIO ** np.arange(np.log(highest) / np.log(_DEGREE_RATIO) + 1)).astype(int))
+    degrees = np.maximum(degrees, 1)
+    middle = step_filter.angles(np.array([low, high]), (bottom, top)).mean()
+    upper, lower = (np.cos(np.clip(middle + side / degrees, 0, np.pi)) for side in (-1, 1))
+    centre, radius = (bottom + top) / 2, (top - bottom) / 2
+    levels = block.density.below(centre + radius * upper) - block.density.below(centre + radius * lower)
+    vectors = np.minimum(_VECTORS_PER_LEVEL * levels + _FEWEST_VECTORS, block.dimension).astype(int)
+    designs = [Design(int(degree), int(size), even) for degree, size in zip(degrees, vectors, strict=True)]
+    fitting = [each for each in designs if each.vectors <= resources.most_vectors / SPARE_ROOM] or designs[-1:]
+    return min(fitting, key=lambda each: _cost(block, (low, high), each, resources).work.seconds())
 
-    Where H only links two sublattices, an even p keeps vectors on one of them. That halves both the work of
-    each product and the length of the Krylov vectors.
-    """
 
-    block_width = LANES
+def _cost(block: BlockSurvey, interval: Interval, chosen: Design, resources: Resources) -> Cost:
+    share = _SUBLATTICE_WORK if chosen.even else 1.0
+    products = chosen.vectors * (chosen.degree + 1) * share * rates.product_seconds(*block.real_size, gpu=resources.gpu)
+    products *= _HIDDEN_CLUSTERS if block.blurred else 1
+    work, room = krylov_cost(share * block.dimension, chosen.vectors, resources.most_vectors, block.is_complex)
+    basis_bytes = share * room * block.vector_bytes
+    common = block.common_bytes(block.density.between(*interval))
+    small_matrices = 16 * room**2
+    if resources.gpu:
+        on_gpu = products + work.basis / rates.GPU_ORTHOGONALISATION_GAIN
+        work = rates.Work(serial=on_gpu, lapack=work.lapack)
+        return Cost(work, common, small_matrices, gpu_bytes=common + basis_bytes, vectors=room)
+    return Cost(work + rates.Work(products=products), common + basis_bytes, small_matrices, vectors=room)
 
-    def __init__(self, problem: Problem, low: float, high: float, bounds: SpectralBounds) -> None:
-        self.problem, self._sign = problem, np.sign(low)
-        self._halved = problem.signs is not None and uses_sublattices(low, high, bounds)
-        parts = [np.arange(len(problem.rows))]
-        if problem.signs is not None and self._halved:
-            bounds = SpectralBounds(-bounds.radius, bounds.radius)
-            parts = [np.flatnonzero(problem.signs > 0), np.flatnonzero(problem.signs < 0)]
-        places = local_places(problem.matrix, problem.comm)
-        products = [Product(problem.matrix, problem.comm, rows, places) for rows in parts]
-        self.rows, self._places, self._products = parts[0], places[parts[0]], (products[0], products[-1])
-        bottom, top = bounds.enclosure
-        self._centre, self._scale = (bottom + top) / 2, 2 / (top - bottom)
-        self._leverage = bounds.width / 4 * (bounds.width / 8 / min(abs(low), abs(high)) if self._halved else 1)
 
-        angles, degree = _angles(low, high, bounds), filter_degree(low, high, bounds)
-        orders = np.arange(degree + 1)
-        coefficients = np.cos(orders * angles.mean())
-        coefficients[0] /= 2
-        if self._halved:
-            coefficients[1::2] = 0
-        on_slice = np.cos(np.outer(np.linspace(angles[0], angles[1], 33), orders)) @ coefficients
-        if on_slice.min() < 0.2 * on_slice.max():  # a slice so wide that no peak covers it: take all levels
-            coefficients, on_slice = np.array([2.0, 1.0]), np.ones(1)
-        self._coefficients = coefficients / (0.999 * on_slice.min())
+def _is_far_from_zero(low: float, high: float, bounds: SpectralBounds) -> bool:
+    """An even polynomial cannot tell E from -E, and errors grow as 1 / |E| on the way back from one sublattice."""
+    return low * high > 0 and min(abs(low), abs(high)) > max(4 * (high - low), 0.005 * bounds.width)
 
-        halo = max(product.halo for product in self._products)
-        self._input, even = (self._products[0].vectors(halo) for _ in range(2))
-        self._work = (even, even if self._halved else self._products[0].vectors(halo))
 
-    def apply(self, columns: np.ndarray) -> np.ndarray:
-        """Clenshaw's recurrence, b_k = 2 x b_(k+1) - b_(k+2) + c_k v, in two arrays that take turns."""
-        result, work = np.empty_like(columns), self._work
-        for first in range(0, columns.shape[1], LANES):
-            part = columns[:, first : first + LANES]
-            self._input[self._places, : part.shape[1]] = part
-            work[0][:], work[1][:] = 0, 0
-            for k in range(len(self._coefficients) - 1, -1, -1):
-                source, target, weight = work[1 - k % 2], work[k % 2], self._coefficients[k]
-                scale, extra = self._scale * (2 if k else 1), self._input if weight else target
-                self._products[k % 2].step(source, target, scale, self._centre, extra, weight)
-            result[:, first : first + LANES] = work[0][self._places, : part.shape[1]]
-        return result
+def _enclosure(block: BlockSurvey, even: bool) -> Interval:
+    bounds = block.density.bounds
+    return (SpectralBounds(-bounds.radius, bounds.radius) if even else bounds).enclosure
 
-    def prominence(self, values: np.ndarray) -> np.ndarray:
-        return values
 
-    def error(self, values: np.ndarray, residuals: np.ndarray) -> np.ndarray:
-        return residuals / values * self._leverage
+def _highest_degree(block: BlockSurvey, low: float, high: float, even: bool) -> int:
+    return min(step_filter.highest_degree(low, high, _enclosure(block, even)), _HIGHEST_DEGREE)
 
-    def lift(self, columns: np.ndarray) -> np.ndarray:
-        """On sublattices, an eigenvector u of H^2 gives the eigenvector u +- H u / |E| of H."""
-        if not self._halved:
+
+class ChebyshevStep(Transform):
+    """F = p(H), for the polynomial of `step_filter`. Its levels lie inside F's spectrum, so Ritz pairs are harmonic."""
+
+    def __init__(self, method: Filter, low: float, high: float, degree: int, *, even: bool) -> None:
+        super().__init__(low, high)
+        problem = self._problem = method.problem
+        block = method.block
+        self._product = method.product
+        self._series = step_filter.step_series(low, high, _enclosure(block, even), degree, even=even)
+        ends = step_filter.values_at(self._series, np.array([low, high]))
+        self._rising = ends[0] < ends[1]
+        self._values = np.sort(ends)
+        self.xp = self._product.xp
+        self.block_width = self._product.block_width
+        self.setting = degree
+        self.rows = np.arange(len(problem.rows))
+        product_seconds = rates.product_seconds(*block.real_size, gpu=problem.gpu)
+        self.seconds_per_vector = len(self._series.coefficients) * product_seconds
+        # A residual in F is an error along states all over the spectrum, whose values of F are about 1 away.
+        width = block.density.bounds.width
+        self.error_per_residual = width / 4
+        if even:
+            assert problem.signs is not None
+            self.rows = np.flatnonzero(problem.signs > 0)
+            self.seconds_per_vector *= _SUBLATTICE_WORK
+            self.error_per_residual *= max(1, width / 8 / min(abs(low), abs(high)))
+
+    def apply(self, columns: Any) -> Any:
+        if not self._series.even:
+            return self._product.series(self._series, columns)
+        return self._product.series(self._series, self._on_all_rows(columns))[self.rows]
+
+    def ritz_pairs(self, projection: np.ndarray) -> tuple[RitzPairs, Interval]:
+        for share in POLE_SHARES:
+            pole = self._values[0] + share * np.ptp(self._values)
+            interval = (self._values[0] - pole, self._values[1] - pole)
+            ritz = RitzPairs.harmonic(projection, pole)
+            if is_clear_of_pole(ritz, interval):
+                return ritz, interval
+        raise NotConverged(f"The levels from {self.low:.9g} to {self.high:.9g} leave no room for a pole.")
+
+    def energy(self, share: float) -> float:
+        return self.low + (share if self._rising else 1 - share) * (self.high - self.low)
+
+    def lifted(self, columns: Any) -> Any:
+        """On a sublattice, an eigenvector u of H^2 gives the eigenvector u +- H u / |E| of H."""
+        if not self._series.even:
             return columns
-        whole = np.zeros((len(self.problem.rows), columns.shape[1]))
-        whole[self.rows] = columns
-        images, comm = self.problem.product @ whole, self.problem.comm
+        comm = self._problem.comm
+        whole = self._on_all_rows(columns)
+        images = self._problem.times(whole)
         squares, axes = comm.bcast(np.linalg.eigh(comm.inner(images, images)))
-        whole += images @ (self._sign * axes / np.sqrt(squares) @ axes.T)
+        whole += combined(images, np.sign(self.low) * axes / np.sqrt(squares) @ axes.conj().T, self.xp)
         return whole
 
-
-class ColumnsApart:
-    """The filter with a copy of the matrix on each rank, and eight columns for each. The basis stays spread.
-
-    These matrices have no small cut, so exchanging halos at every step takes longer than the arithmetic.
-    """
-
-    def __init__(self, problem: Problem, low: float, high: float, bounds: SpectralBounds) -> None:
-        comm = self._comm = problem.comm
-        signs = None if problem.signs is None else np.concatenate(comm.allgather(problem.signs))
-        whole = Problem(sparse.vstack(comm.allgather(problem.matrix), format="csr"), signs=signs)
-        self._whole = ChebyshevFilter(whole, low, high, bounds)
-        spread = ChebyshevFilter(problem, low, high, bounds)
-        self.rows, self.block_width = spread.rows, LANES * comm.size
-        self.prominence, self.error, self.lift = spread.prominence, spread.error, spread.lift
-
-    def apply(self, columns: np.ndarray) -> np.ndarray:
-        mpi = self._comm.mpi
-        pieces = mpi.alltoall(np.array_split(columns, mpi.size, axis=1))
-        filtered = self._whole.apply(np.vstack(pieces))
-        return np.hstack(mpi.alltoall(np.split(filtered, np.cumsum([len(piece) for piece in pieces])[:-1])))
-
-
-class FilterSolver:
-    proves_count = False
-
-    def __init__(self, problem: Problem, bounds: SpectralBounds) -> None:
-        self.problem, self.bounds = problem, bounds
-
-    def solve(self, low: float, high: float, expected: int) -> Eigenpairs:
-        wide_low, wide_high, levels = widened(low, high, expected)
-        comm = self.problem.comm
-        apart = 1 < comm.size <= _MOST_COPIES and sum(comm.allgather(self.problem.matrix.nnz)) <= COPIED_NONZEROS
-        transform = (ColumnsApart if apart else ChebyshevFilter)(self.problem, wide_low, wide_high, self.bounds)
-        return block_lanczos(self.problem, transform, low, high, self.bounds, levels=levels, proved=False)
-
-    def close(self) -> None:
-        """Nothing outlives a slice."""
+    def _on_all_rows(self, columns: Any) -> Any:
+        whole = self.xp.zeros((len(self._problem.rows), columns.shape[1]), columns.dtype)
+        whole[self.rows] = columns
+        return whole

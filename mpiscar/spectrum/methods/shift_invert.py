@@ -1,86 +1,170 @@
-"""The tuned path: block Lanczos on (H - shift)^-1, with the count of levels proved by inertia."""
+"""Block Lanczos on (H - shift)^-1, through SLEPc's spectral transform and MUMPS, with counts proved by inertia."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 
 import numpy as np
 
-from mpiscar.spectrum.levels import SpectralBounds
-from mpiscar.spectrum.linalg.krylov import NotConverged
-from mpiscar.spectrum.linalg.lanczos import block_lanczos
-from mpiscar.spectrum.linalg.mumps import DEFAULT_PIVOTING, Factorization, SingularShift
+from mpiscar.spectrum import rates
+from mpiscar.spectrum.levels import Interval
+from mpiscar.spectrum.linalg.lanczos import POLE_SHARES, BlockLanczos, Transform, is_clear_of_pole, krylov_cost
+from mpiscar.spectrum.linalg.mumps import DEFAULT_PIVOTING, Factorization, SingularShift, slepc_obstacle
+from mpiscar.spectrum.linalg.ritz import RitzPairs
+from mpiscar.spectrum.methods.method import BlockSurvey, Cost, Method, Resources
+from mpiscar.spectrum.monitor import Monitor
 from mpiscar.spectrum.problem import Eigenpairs, Problem
+from mpiscar.spectrum.request import Request
+from mpiscar.spectrum.setbacks import Crowded, LevelOnEdge, NotConverged
 
-# Shifts to try, in half-widths from the centre. Irregular, because targets and centres often are levels.
-_OFFSETS = (0.0731, -0.1373, 0.2291, -0.3517, 0.5113)
-_CLOSEST_LEVEL = 3e-5  # in half-widths; a nearer level drowns the others in its rounding
-
-
-class InverseTransform:
-    """S = (H - shift)^-1, whose eigenvalues are 1 / (E - shift)."""
-
-    def __init__(self, problem: Problem, factorization: Factorization, below: float, above: float, levels: int) -> None:
-        # A wider block makes each vector's solve cheaper, above all under MPI, but needs more vectors.
-        self.block_width = 8 if levels < 150 and problem.comm.size == 1 else 16
-        self.rows = np.arange(len(problem.rows))
-        self.apply, self._below, self._above = factorization.solve, below, above
-
-    def prominence(self, values: np.ndarray) -> np.ndarray:
-        return np.maximum(values * self._above, values * self._below)
-
-    def error(self, values: np.ndarray, residuals: np.ndarray) -> np.ndarray:
-        if np.abs(values).max(initial=0) * (self._above - self._below) * _CLOSEST_LEVEL > 2:
-            raise SingularShift("Every shift that was tried lies too near a level. Move the window slightly.")
-        return residuals / values**2
-
-    def lift(self, columns: np.ndarray) -> np.ndarray:
-        return columns
+_VECTORS_PER_LEVEL = 2.2
+_FEWEST_VECTORS = 200
+_LEVELS_FOR_WIDE_BLOCK = 150
+_JUST_OUTSIDE = 0.05  # of an interval's width
+_GAP_CONTRAST = 8
+_START_SECONDS = 0.1  # for each block: handing over the matrix, and ordering it
+_SOLVE_OVERHEAD = 60  # a row costs a solve as much as this many entries of the factor
+_PETSC_BYTES = 15e6
+_BYTES_PER_NONZERO = 46  # in PETSc's matrix, its shifted copy and MUMPS's
+_TOUCHED_FACTOR = 0.92  # of the memory that MUMPS reserves
 
 
-class ShiftInvertSolver:
-    """Solves slices of one block. `counts` maps an edge to the levels below it, so neighbours share them."""
+class ShiftInvert(Method):
+    name = "shift-invert"
+    can_prove = True
 
-    def __init__(self, problem: Problem, bounds: SpectralBounds, *, prove: bool) -> None:
-        self.problem, self.bounds, self.proves_count = problem, bounds, prove
+    def __init__(self, problem: Problem, block: BlockSurvey, request: Request) -> None:
+        super().__init__(problem, block, request)
         self.factorization = Factorization(problem)
-        self.counts: dict[float, int] = {}
-        diagonal, largest = problem.matrix.diagonal(problem.rows.start), np.abs(problem.matrix.data).max(initial=0)
-        self._zero_diagonal = not any(problem.comm.allgather(diagonal.any()))
-        self._largest_entry = max(problem.comm.allgather(largest)) or 1.0
+        self._counting = request.prove
+        self._below: dict[float, int] = {}  # neighbours share their edges' counts
 
-    def solve(self, low: float, high: float, expected: int) -> Eigenpairs:
-        levels = self._levels_below(high) - self._levels_below(low) if self.proves_count else max(expected, 1)
-        if not levels:
-            return Eigenpairs(np.empty(0), np.empty((len(self.problem.rows), 0)))
-        for shift, pivoting in self._attempts(low, high):
+    @classmethod
+    def obstacle(cls, dimension: int) -> str | None:
+        return slepc_obstacle()
+
+    @classmethod
+    def costs(
+        cls, block: BlockSurvey, slices: Sequence[Interval], request: Request, resources: Resources
+    ) -> list[Cost] | None:
+        if block.factor is None:
+            return None
+        factorizations = 2 + 1 / len(slices) if request.prove else 1
+        costs = []
+        for interval in slices:
+            levels = block.density.between(*interval)
+            vectors = 1 if _is_gap(block, *interval) else _expected_vectors(block, levels)
+            work, room = krylov_cost(block.dimension, vectors, resources.most_vectors, block.is_complex)
+            work += rates.Work(
+                factor=max(factorizations, vectors / room) * factor_seconds(block),
+                serial=_START_SECONDS / len(slices) + vectors * solve_seconds(block),
+            )
+            matrices = _BYTES_PER_NONZERO * block.real_size[1]
+            spread = block.common_bytes(levels) + matrices + room * block.vector_bytes
+            own = _PETSC_BYTES + 16 * room**2
+            costs.append(Cost(work, spread, own, _TOUCHED_FACTOR * block.factor.bytes, vectors=room))
+        return costs
+
+    @property
+    def proves_count(self) -> bool:
+        return self._counting
+
+    def count(self, low: float, high: float) -> int:
+        return self._levels_below(high) - self._levels_below(low)
+
+    def solve(self, low: float, high: float, monitor: Monitor) -> Eigenpairs:
+        count = self.count(low, high) if self._counting or _is_gap(self.block, low, high) else None
+        if count == 0:
+            return self.problem.no_pairs()
+        low, high = self.with_margin(low, high)
+        for attempt, share in enumerate(POLE_SHARES):
+            monitor.spend(factor_seconds(self.block))
+            monitor.check_stop()
             try:
-                return self._solve_at(shift, pivoting, low, high, levels)
-            except (SingularShift, NotConverged) as error:
+                return self._solve_at(low + share * (high - low), attempt, low, high, count, monitor)
+            except Crowded:
+                self._counting = (
+                    True  # the pieces that it is divided into are mostly empty, which inertia shows at once
+                )
+                raise
+            except NotConverged as error:
                 failure = error.with_traceback(None)  # its frames hold the Krylov basis
         raise failure
 
     def close(self) -> None:
         self.factorization.close()
 
-    def _solve_at(self, shift: float, pivoting: float, low: float, high: float, levels: int) -> Eigenpairs:
-        self.factorization.factor(shift, pivoting=pivoting)
-        transform = InverseTransform(self.problem, self.factorization, low - shift, high - shift, levels)
-        return block_lanczos(self.problem, transform, low, high, self.bounds, levels=levels, proved=self.proves_count)
-
-    def _attempts(self, low: float, high: float) -> Iterator[tuple[float, float]]:
-        for attempt, offset in enumerate(_OFFSETS):
-            shift = (low + high) / 2 + offset * (high - low) / 2
-            yield shift, self._pivoting(shift) if attempt == 0 else DEFAULT_PIVOTING * attempt**2
-
-    def _pivoting(self, shift: float) -> float:
-        """Near E = 0 a zero diagonal fails the usual threshold, and delayed pivots double the factor."""
-        if not self._zero_diagonal:
-            return DEFAULT_PIVOTING
-        return float(np.clip(abs(shift) / self._largest_entry / 10, 1e-4, DEFAULT_PIVOTING))
+    def _solve_at(
+        self, shift: float, attempt: int, low: float, high: float, count: int | None, monitor: Monitor
+    ) -> Eigenpairs:
+        """Later attempts pivot more carefully."""
+        self.factorization.factor(shift, pivoting=DEFAULT_PIVOTING * attempt**2)
+        levels = self.block.density.between(low, high) if count is None else count
+        transform = Inverse(self, low, high, shift, levels)
+        vectors = _expected_vectors(self.block, levels)
+        return BlockLanczos(self.problem, transform, self.block.bounds, monitor, vectors=vectors, count=count).run()
 
     def _levels_below(self, edge: float) -> int:
-        if edge not in self.counts:
-            if self.problem.signs is not None and -edge in self.counts:
-                return self.problem.dimension - self.counts[-edge]
-            self.problem.check_stop()
-            self.counts[edge] = self.factorization.factor(edge, pivoting=self._pivoting(edge))
-        return self.counts[edge]
+        if self.problem.signs is not None and -edge in self._below:
+            return self.problem.dimension - self._below[-edge]
+        if edge not in self._below:
+            try:
+                self._below[edge] = self.factorization.factor(edge)
+            except SingularShift:
+                raise LevelOnEdge(edge) from None
+        return self._below[edge]
+
+
+def factor_seconds(block: BlockSurvey) -> float:
+    """Small fronts run far below the processor's speed, so the entries count as well as the flops."""
+    if block.factor is None:
+        return 0.0
+    return block.factor.flops * rates.FLOP_SECONDS + 30 * solve_seconds(block)
+
+
+def solve_seconds(block: BlockSurvey) -> float:
+    """For each vector."""
+    entries = block.factor.entries if block.factor else 0
+    return (entries + _SOLVE_OVERHEAD * block.real_size[0]) * rates.SOLVE_SECONDS
+
+
+def _is_gap(block: BlockSurvey, low: float, high: float) -> bool:
+    """Whether far more levels lie just outside than inside. An iteration is slow to show that there are none."""
+    reach = _JUST_OUTSIDE * (high - low)
+    inside = block.density.between(low, high)
+    return block.density.between(low - reach, high + reach) > _GAP_CONTRAST * (inside + 1)
+
+
+def _expected_vectors(block: BlockSurvey, levels: float) -> int:
+    return int(min(_VECTORS_PER_LEVEL * levels + _FEWEST_VECTORS, block.dimension))
+
+
+class Inverse(Transform):
+    """F = H, with the shift as its pole."""
+
+    error_per_residual = 1.0
+
+    def __init__(self, method: ShiftInvert, low: float, high: float, shift: float, levels: float) -> None:
+        super().__init__(low, high)
+        self._comm = method.problem.comm
+        self._factorization = method.factorization
+        self.setting = shift
+        self.rows = np.arange(len(method.problem.rows))
+        self.seconds_per_vector = solve_seconds(method.block)
+        # A wider block makes each vector's solve cheaper, above all under MPI, but needs more vectors.
+        self.block_width = 8 if levels < _LEVELS_FOR_WIDE_BLOCK and self._comm.size == 1 else 16
+
+    def apply(self, columns: np.ndarray) -> np.ndarray:
+        return self._factorization.solve(columns)
+
+    def ritz_pairs(self, projection: np.ndarray) -> tuple[RitzPairs, Interval]:
+        ritz = RitzPairs.of_inverse(projection)
+        interval = (self.low - self.setting, self.high - self.setting)
+        if not is_clear_of_pole(ritz, interval):
+            raise SingularShift(f"Every shift between {self.low:.9g} and {self.high:.9g} lies too near a level.")
+        return ritz, interval
+
+    def energy(self, share: float) -> float:
+        return self.low + share * (self.high - self.low)
+
+    def polished(self, columns: np.ndarray) -> np.ndarray:
+        images = self.apply(columns)
+        return images / self._comm.norms(images)

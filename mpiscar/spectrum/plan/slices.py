@@ -5,18 +5,20 @@ from itertools import pairwise
 
 import numpy as np
 
-from mpiscar.spectrum.levels import SpectralBounds
-from mpiscar.spectrum.plan.density import Density
-
-Interval = tuple[float, float]
+from mpiscar.spectrum.density import Density
+from mpiscar.spectrum.levels import Interval, SpectralBounds
 
 # Edges sit on a grid, so that rounding cannot make them depend on the number of ranks, and off its points
 # by an irrational part of a step, so that they miss the round energies where degenerate levels lie.
-_GRID, _OFF_GRID = 2.0**-22, np.sqrt(0.19)
+GRID = 2.0**-22  # of the spectrum's width
+_OFF_GRID = np.sqrt(0.19)
+_LEAST_PADDING = 4 * GRID
+_PADDING_SPACINGS = 0.2  # of the mean level spacing
+_PADDING_LEVELS = 0.02  # the share of further levels that padding may bring in
 
 
 def _snapped(edge: float, bounds: SpectralBounds) -> float:
-    step = _GRID * 2.0 ** np.round(np.log2(bounds.width) + _OFF_GRID)
+    step = GRID * 2.0 ** np.round(np.log2(bounds.width) + _OFF_GRID)
     return float(np.copysign((np.floor(abs(edge) / step + _OFF_GRID) + _OFF_GRID) * step, edge))
 
 
@@ -29,13 +31,17 @@ def padded(low: float, high: float, density: Density) -> Interval:
     bounds = density.bounds
     bottom, top = everything(bounds)
     low, high = np.clip([low, high], bottom, top)
-    pad = 0.003 * (high - low) + bounds.width * max(0.2 / max(density.counts[-1], 50), 4 * _GRID)
-    return max(bottom, _snapped(low - pad, bounds)), min(top, _snapped(high + pad, bounds))
+    least = _LEAST_PADDING * bounds.width
+    usual = _PADDING_SPACINGS * bounds.width / max(density.levels, 50)
+    spare_levels = 2 + _PADDING_LEVELS * density.between(low, high)  # a dense cluster next door must stay outside
+    below = np.clip(low - density.energy_at(density.below(low) - spare_levels), least, max(least, usual))
+    above = np.clip(density.energy_at(density.below(high) + spare_levels) - high, least, max(least, usual))
+    return max(bottom, _snapped(low - below, bounds)), min(top, _snapped(high + above, bounds))
 
 
 def around(target: float, levels: float, density: Density) -> Interval:
     """The interval centred on `target` that is expected to hold so many levels."""
-    if levels >= density.counts[-1]:
+    if levels >= density.levels:
         return everything(density.bounds)
     radii = np.sort(np.abs(density.energies - target))
     radius = np.interp(levels, density.below(target + radii) - density.below(target - radii), radii)
@@ -44,7 +50,29 @@ def around(target: float, levels: float, density: Density) -> Interval:
 
 def with_margin(count: int) -> float:
     """Enough more than `count` that the survey's noise seldom calls for a second round."""
-    return 1.02 * count + 1.3 * np.sqrt(count) + 2
+    return 1.03 * count + 1.7 * np.sqrt(count) + 3
+
+
+def wanted_intervals(
+    density: Density, window: Interval | None, targets: Sequence[float], count: float
+) -> list[Interval]:
+    """For a window, or for so many levels round each target, or else for the whole spectrum."""
+    bottom, top = everything(density.bounds)
+    if window is not None:
+        return [padded(*window, density)] if window[0] < top and window[1] > bottom else []
+    if count:
+        return [around(target, count, density) for target in np.clip(targets, bottom, top)]
+    return [(bottom, top)]
+
+
+def with_edge_moved(slices: Sequence[Interval], edge: float, bounds: SpectralBounds) -> list[Interval]:
+    """For an edge that has hit a level. An outer edge moves outwards, so that all that was covered stays so."""
+    above = [high - low for low, high in slices if low == edge]
+    below = [high - low for low, high in slices if high == edge]
+    direction = np.sign(edge) if above and below else -1 if above else 1  # mirrored edges stay mirrored
+    others = [abs(other - edge) for interval in slices for other in interval if other != edge]
+    moved = edge + direction * _OFF_GRID * min(GRID * bounds.width, min(others) / 2)
+    return [(moved if low == edge else low, moved if high == edge else high) for low, high in slices]
 
 
 def merged(intervals: Iterable[Interval]) -> list[Interval]:
@@ -96,9 +124,9 @@ def _cuts(low: float, high: float, density: Density, levels: float, chiral: bool
     pieces = max(1, int(np.ceil(density.between(low, high) / levels)))
     pieces += symmetric and pieces % 2 == 0  # no edge on the zero modes
     counts = density.below(low) + density.between(low, high) * np.arange(1, pieces) / pieces
-    cuts = np.interp(counts, density.counts, density.energies)
+    cuts = density.energy_at(counts)
     # Cuts pile up on a highly degenerate level, which no edge can divide.
-    narrowest = 0.1 * levels * density.bounds.width / density.counts[-1]
+    narrowest = 0.1 * levels * density.bounds.width / density.levels
     edges = [0.0 if symmetric else low]
     for cut in cuts:
         if edges[-1] + narrowest < cut < high - narrowest and not (chiral and abs(cut) < narrowest):
@@ -117,7 +145,7 @@ def wider(target: float, missing: int, slices: Sequence[Interval], density: Dens
     """An interval round `target` that reaches past the slices, by well over `missing` expected levels."""
     radius = _covered_radius(target, slices, density.bounds)
     low, high = around(target, density.between(target - radius, target + radius) + 2 * missing + 8, density)
-    least = padded(target - 1.05 * radius, target + 1.05 * radius, density)
+    least = padded(target - radius, target + radius, density)
     return min(low, least[0]), max(high, least[1])
 
 

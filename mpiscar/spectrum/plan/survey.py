@@ -1,5 +1,6 @@
-"""Look at a sector's blocks before solving them: sizes, density of levels, and MUMPS's estimate."""
+"""Look at a sector's blocks before solving them: their sizes, their density of levels, and MUMPS's estimate."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,138 +8,158 @@ import numpy as np
 from mpiscar.basis.block import Block
 from mpiscar.basis.matrix import build_matrix
 from mpiscar.basis.model import Model
+from mpiscar.basis.sampling import sample_block
 from mpiscar.basis.sector import Sector
-from mpiscar.basis.symmetry import Symmetry, chiral_sites
+from mpiscar.basis.symmetry import Symmetry
 from mpiscar.communicator import Communicator
-from mpiscar.errors import InputError
-from mpiscar.spectrum.blocks import block_labels, block_problem, twin
+from mpiscar.spectrum.blocks import block_labels, block_problem, is_chiral
+from mpiscar.spectrum.density import Density
 from mpiscar.spectrum.levels import SpectralBounds
-from mpiscar.spectrum.linalg.mumps import Factorization, FactorSize, require_slepc, slepc_available
-from mpiscar.spectrum.methods.dense import MAX_DIMENSION
-from mpiscar.spectrum.plan.costs import PROCESS_BYTES, BlockSize, filter_cost
-from mpiscar.spectrum.plan.density import Density, estimate_density
+from mpiscar.spectrum.linalg.mumps import Factorization, FactorSize, slepc_obstacle
+from mpiscar.spectrum.methods import METHODS, BlockSurvey
+from mpiscar.spectrum.methods.shift_invert import ShiftInvert
+from mpiscar.spectrum.plan.choice import ALWAYS_DENSE
+from mpiscar.spectrum.plan.resolution import Focus, resolved_density
 from mpiscar.spectrum.problem import Problem
+from mpiscar.spectrum.rates import PROCESS_BYTES
 from mpiscar.spectrum.request import Machine, Request
-from mpiscar.text import size_text
 
-ALWAYS_DENSE = 1500
-_INDEX_LIMIT = 2**31 - 1
-_SURVEY_PRODUCTS = 3e9  # non-zeros times steps: a few seconds
-_SAMPLE_DIMENSION = 60_000
+_SAMPLED_DIMENSION = 1_000_000
+_CORNER_DIMENSION = 60_000  # ordering so many rows takes about a second
+_SURVEY_BYTES_PER_SITE = 30  # for each row: about one non-zero for two sites, in the matrix's two layouts, and vectors
+_GPU_BYTES_PER_NONZERO = 100  # with the vectors, and even in a complex matrix's real form
+_GPU_INDEX_BYTES = 5e10  # what a matrix takes whose real form has 2^31 non-zeros
+_WORTH_A_GPU = 50_000  # the dimension from which a survey is slower on cores than starting CUDA
 
 
 @dataclass(frozen=True, eq=False)
 class Survey:
-    """A sector's non-empty blocks, each with its density. `density` is their sum."""
+    """A sector's non-empty blocks. `density` is the sum of theirs."""
 
     sector: Sector
-    blocks: dict[Symmetry, tuple[BlockSize, Density]]
+    blocks: dict[Symmetry, BlockSurvey]
     density: Density
     chiral: bool
 
-
-def refuse_the_impossible(model: Model, request: Request, machine: Machine) -> None:
-    """From dimensions alone, before anything is allocated. The planner's finer check comes later."""
-    if request.method in ("shift-invert", "krylov-schur"):
-        require_slepc(request.method)
-    for sector in model.sectors:
-        symmetry = max(block_labels(model, sector, symmetric=request.symmetric, wanted=request.blocks), key=_share)
-        dimension = int(sector.dimension * _share(symmetry))
-        least = filter_cost(
-            BlockSize(sector, symmetry, dimension, 2 * dimension, True), 1, 1.01, 1, SpectralBounds(-2, 2)
-        )
-        needed = least.bytes_per_rank(machine.ranks) * machine.ranks_per_node
-        subject = f"Sector {sector.label} has {sector.dimension:,} states, in blocks of about {dimension:,}."
-        if dimension * min(len(model.operator), model.n / 2) > _INDEX_LIMIT:
-            raise InputError(
-                f"{subject} Their matrices overflow 32-bit indices, and would need at least "
-                f"{size_text(needed)} of memory. Lower n."
-            )
-        if needed > machine.memory:
-            raise InputError(
-                f"{subject} Any method needs at least {size_text(needed)} of memory on a node, and the limit is "
-                f"{size_text(machine.memory)}. Lower n, raise spectrum.memory or use more nodes."
-            )
-        if request.method == "dense" and dimension > MAX_DIMENSION:
-            raise InputError(
-                f"{subject} A dense solve would need {size_text(24 * dimension**2)} of memory, and LAPACK's 32-bit "
-                f'indices stop at {MAX_DIMENSION:,}. Set spectrum.method = "auto", with a window or a target.'
-            )
-        if request.window is None:
-            stored = 8.0 * dimension * min(request.count or dimension, dimension)
-            refuse_past_disk(stored, machine)
+    def with_bounds(self, bounds: SpectralBounds) -> "Survey":
+        blocks = {symmetry: replace(block, bounds=bounds) for symmetry, block in self.blocks.items()}
+        return Survey(self.sector, blocks, replace(self.density, bounds=bounds), self.chiral)
 
 
-def refuse_past_disk(needed: float, machine: Machine) -> None:
-    if needed > machine.disk:
-        raise InputError(
-            f"The eigenstates need {size_text(needed)} of disk or more, and {size_text(machine.disk)} is free. "
-            "Ask for fewer levels with spectrum.window or spectrum.count, or choose another disk with --out."
-        )
-
-
-def _share(symmetry: Symmetry) -> float:
-    """About what part of its sector a block holds."""
-    return (1 + symmetry.paired) / symmetry.cells / 2 ** len(symmetry.labels.keys() - {"k"})
-
-
-def survey_sector(model: Model, sector: Sector, request: Request, machine: Machine, comm: Communicator) -> Survey:
-    """Collective. Groups of ranks take the distinct matrices in turn."""
-    labels = block_labels(model, sector, symmetric=request.symmetric, wanted=request.blocks)
-    distinct = sorted(dict.fromkeys(map(twin, labels)), key=_share, reverse=True)
-    matrix_bytes = 20 * model.n * sector.dimension * _share(distinct[0])
+def survey_sector(
+    model: Model, sector: Sector, request: Request, targets: Sequence[float], machine: Machine, comm: Communicator,
+    stored: Sequence[Symmetry] = (),
+) -> Survey:  # fmt: skip
+    """Collective. Blocks with the same levels are surveyed once, and groups of ranks take those in turn."""
+    labels = block_labels(model, sector, symmetric=request.symmetric, wanted=request.blocks, stored=stored)
+    distinct = one_of_each_family(labels)
+    all_shares = sum(symmetry.share for symmetry in labels)
+    matrix_bytes = _SURVEY_BYTES_PER_SITE * model.n * sector.dimension * distinct[0].share
     ranks_each = int(matrix_bytes / max(machine.memory_per_rank - PROCESS_BYTES, 1)) + 1
     groups = max(1, min(len(distinct), comm.size // ranks_each))
-    mine: dict[Symmetry, tuple[BlockSize, Density]] = {}
+
+    mine: dict[Symmetry, BlockSurvey] = {}
+    factors: dict[bool, tuple[int, FactorSize]] = {}  # of one real and one complex block, with their dimensions
     with comm.split(groups) as (number, group):
         for symmetry in distinct[number::groups]:
-            block = Block.build(sector, symmetry)
+            block = Block.build(sector, symmetry, comm=group)
             if block.dimension:
-                problem = block_problem(model, block, group)
-                size = BlockSize(
-                    sector,
-                    symmetry,
-                    block.dimension,
-                    sum(group.allgather(problem.matrix.nnz)),
-                    problem.signs is not None,
-                )
-                if symmetry == distinct[0] and _may_factor(size, request):
-                    size = replace(size, factor=_factor_size(model, block, problem, machine))
-                mine[symmetry] = size, estimate_density(problem, _moments(size, request, len(labels)))
-    surveyed = {key: value for part in comm.allgather(mine) for key, value in part.items()}
-    if not surveyed:
-        return Survey(sector, {}, Density(SpectralBounds(0, 0), np.zeros(1), np.zeros(1)), False)
+                focus = Focus(request, tuple(targets), symmetry.share / all_shares)
+                mine[symmetry] = _survey_block(model, block, focus, machine, group, factors)
+    surveyed = {symmetry: block for part in comm.allgather(mine) for symmetry, block in part.items()}
+    return _assembled(model, sector, labels, surveyed)
 
-    probed = next((size for size, _ in surveyed.values() if size.factor), None)
+
+def sample_sector(model: Model, sector: Sector, request: Request) -> Survey:
+    """From a sample of each block's rows, with a Gaussian density. It builds nothing, and asks MUMPS nothing."""
+    labels = block_labels(model, sector, symmetric=request.symmetric, wanted=request.blocks)
+    surveyed = {}
+    for symmetry in one_of_each_family(labels):
+        sample = sample_block(model.operator, sector, symmetry)
+        if sample.dimension:
+            mean = 0.0 if symmetry.chiral else sample.mean
+            density = Density.gaussian(sample.dimension, mean, sample.variance)
+            nonzeros = int(sample.dimension * sample.nonzeros_per_row)
+            surveyed[symmetry] = BlockSurvey(
+                sample.dimension, nonzeros, density, density.bounds, symmetry.chiral, not symmetry.real
+            )
+    return _assembled(model, sector, labels, surveyed)
+
+
+def is_too_large_to_try(model: Model, sector: Sector, request: Request) -> bool:
+    """Whether a real survey would take minutes and gigabytes. No factor of such a block fits on a node."""
+    labels = block_labels(model, sector, symmetric=request.symmetric, wanted=request.blocks)
+    return sector.dimension * max((symmetry.share for symmetry in labels), default=0) > _SAMPLED_DIMENSION
+
+
+def one_of_each_family(labels: Sequence[Symmetry]) -> list[Symmetry]:
+    """The largest first."""
+    firsts: dict[str, Symmetry] = {}
+    for symmetry in labels:
+        firsts.setdefault(symmetry.family, symmetry)
+    return sorted(firsts.values(), key=lambda symmetry: -symmetry.share)
+
+
+def _assembled(model: Model, sector: Sector, labels: list[Symmetry], surveyed: dict[Symmetry, BlockSurvey]) -> Survey:
+    """From a survey of one block of each family."""
+    sources = {symmetry.family: symmetry for symmetry in surveyed}
     blocks = {}
-    for symmetry in (symmetry for symmetry in labels if twin(symmetry) in surveyed):
-        size, density = surveyed[twin(symmetry)]
-        factor = probed.factor.scaled(size.dimension / probed.dimension) if probed and probed.factor else None
-        blocks[symmetry] = replace(size, symmetry=symmetry, factor=factor), density
-    density, chiral = Density.total([density for _, density in blocks.values()]), chiral_sites(model) is not None
-    if chiral:
-        density = replace(density, bounds=SpectralBounds(-density.bounds.radius, density.bounds.radius))
-    return Survey(sector, blocks, density, chiral)
+    for symmetry in labels:
+        if source := sources.get(symmetry.family):
+            block = surveyed[source]
+            same_sign = symmetry.mirrored == source.mirrored
+            blocks[symmetry] = block if same_sign else replace(block, density=block.density.mirrored())
+    if not blocks:
+        return Survey(sector, {}, Density(SpectralBounds(0, 0), np.zeros(1), np.zeros(1)), False)
+    density = Density.total([block.density for block in blocks.values()])
+    chiral = is_chiral(model, sector)
+    bounds = SpectralBounds(-density.bounds.radius, density.bounds.radius) if chiral else density.bounds
+    return Survey(sector, blocks, density, chiral).with_bounds(bounds)
 
 
-def _moments(size: BlockSize, request: Request, blocks: int) -> int:
-    """Enough to resolve a slice, where that is cheap. Larger blocks have smoother densities."""
-    levels = min(request.count / blocks or 200, 200)
-    return int(
-        np.clip(min(4 * size.dimension / max(levels, 25), 2 * _SURVEY_PRODUCTS / max(size.nonzeros, 1)), 128, 4096)
+def _survey_block(
+    model: Model, block: Block, focus: Focus, machine: Machine, comm: Communicator,
+    factors: dict[bool, tuple[int, FactorSize]],
+) -> BlockSurvey:  # fmt: skip
+    problem = block_problem(model, block, comm)
+    if machine.gpus_per_node and comm.size == 1 and block.dimension > _WORTH_A_GPU and focus.request.device != "cpu":
+        fits = _GPU_BYTES_PER_NONZERO * problem.matrix.nnz < min(machine.gpu_memory, _GPU_INDEX_BYTES)
+        problem = replace(problem, gpu=fits)
+    factor = None
+    if block.fragments is None and _may_factor(block.dimension, focus.request):
+        if problem.is_complex not in factors:
+            factors[problem.is_complex] = block.dimension, _factor_size(model, block, problem, machine)
+        dimension, probed = factors[problem.is_complex]
+        factor = probed.scaled(block.dimension / dimension)
+    sizes = () if block.fragments is None else np.unique(block.fragments, return_counts=True)[1].tolist()
+    survey = BlockSurvey(
+        dimension=block.dimension,
+        nonzeros=sum(comm.allgather(problem.matrix.nnz)),
+        density=Density.gaussian(block.dimension, 0, 1),
+        bounds=SpectralBounds(0, 0),
+        chiral=problem.signs is not None,
+        is_complex=problem.is_complex,
+        factor=factor,
+        fragment_sizes=tuple(sizes),
     )
+    if block.fragments is not None and comm.size > 1:
+        problem = block_problem(model, block)  # fragments are solved on one rank
+    density, blurred = resolved_density(problem, survey, focus, machine)
+    return replace(survey, density=density, blurred=blurred)
 
 
-def _may_factor(size: BlockSize, request: Request) -> bool:
-    return request.method not in ("dense", "filter") and size.dimension > ALWAYS_DENSE and slepc_available()
+def _may_factor(dimension: int, request: Request) -> bool:
+    if request.method == "auto":
+        return dimension > ALWAYS_DENSE and slepc_obstacle() is None
+    return issubclass(METHODS[request.method], ShiftInvert)
 
 
 def _factor_size(model: Model, block: Block, problem: Problem, machine: Machine) -> FactorSize:
     """Ordering a huge block takes minutes, so first see whether its leading corner already rules a factor out."""
-    if block.dimension > 3 * _SAMPLE_DIMENSION:
-        rows = problem.comm.rows(_SAMPLE_DIMENSION)
-        corner = Problem(build_matrix(model.operator, block, rows)[:, :_SAMPLE_DIMENSION], problem.comm)
-        guess = _ask_mumps(corner).scaled(block.dimension / _SAMPLE_DIMENSION)
+    if block.dimension > 3 * _CORNER_DIMENSION:
+        rows = problem.comm.rows(_CORNER_DIMENSION)
+        corner = Problem(build_matrix(model.operator, block, rows)[:, :_CORNER_DIMENSION], problem.comm)
+        guess = _ask_mumps(corner).scaled(block.dimension / _CORNER_DIMENSION)
         if guess.bytes > 2 * machine.memory_per_rank * machine.ranks:
             return guess
     return _ask_mumps(problem)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from mpiscar.workflow.stage import Stage, StageStatus
@@ -21,9 +22,12 @@ class Diagonalize(Stage):
     always = True  # the store's slices say what is left
 
     def check(self, job: Job, machine: Machine) -> None:
-        from mpiscar.spectrum.plan.survey import refuse_the_impossible
+        from mpiscar.spectrum.plan.limits import refuse_the_impossible
 
-        refuse_the_impossible(job.model.build(), job.spectrum.request(), machine)
+        request = job.spectrum.request()
+        if request.target == "scars" and job.spectrum.count is None:  # it may come to storing the scars alone
+            request = replace(request, method="exact-scars") if request.method == "auto" else request
+        refuse_the_impossible(job.model.build(), request, machine)
 
     def run(self, context: Context) -> None:
         from mpiscar.workflow.solving import solve
