@@ -6,7 +6,7 @@ import numpy as np
 
 from mpiscar.analysis.level_statistics import ENSEMBLES, GOE, GSE, GUE, POISSON
 from mpiscar.analysis.matching import distinct_partners
-from mpiscar.dynamics.fidelity import fidelity, quench
+from mpiscar.dynamics.fidelity import fidelity
 from mpiscar.report import style
 from mpiscar.report.findings import Findings
 from mpiscar.report.style import CaptionedFigure
@@ -63,7 +63,7 @@ def scores(findings: Findings) -> CaptionedFigure | None:
 def revivals(findings: Findings) -> CaptionedFigure | None:
     drawn = {
         "superpositions of eigenstates": _superpositions(findings),
-        "quench, by Krylov evolution": _quench(findings),
+        "quench": _quench(findings),
     }
     drawn = {title: curves for title, curves in drawn.items() if curves}
     if not drawn:
@@ -107,9 +107,11 @@ def _quench(findings: Findings) -> Curves:
         return {}
     for sector in model.sectors:
         if model.reference in sector and sector.dimension <= QUICK_DIMENSION:
+            from mpiscar.dynamics.quench import pattern_fidelity
+
             width_per_site = findings.stored.store.plans[sector.label].bounds.width / model.n
             times = np.linspace(0, _QUENCH_PHASE_PER_SITE / (width_per_site or 1), _TIMES)
-            return {"reference state": (times, quench(model, model.reference, times))}
+            return {"reference state": (times, pattern_fidelity(model, model.reference, times))}
     return {}
 
 

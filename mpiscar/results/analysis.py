@@ -105,13 +105,20 @@ class RunAnalysis(RunMeasures):
         Returns:
             F at each time.
         """
-        from mpiscar.dynamics.fidelity import quench
+        from mpiscar.results.quench import run_quench
 
-        model = self.model.build()
-        configuration = model.reference if state is None else model.lattice.parse(state, "The state")
-        if configuration is None:
-            raise InputError('This model has no reference state. Name a product state, as in state="10".')
-        return quench(model, configuration, real_numbers(times, "times"))
+        times = real_numbers(times, "times")
+        return run_quench(self.model, state, {"times": times})["fidelity"].to_numpy() if len(times) else times
+
+    def quench_table(self) -> "pd.DataFrame":
+        """The job's quench, as `mpiscar.quench` gives it and as quench.csv has it."""
+        from mpiscar.dynamics.records import QuenchRecord
+        from mpiscar.results.quench import frame
+
+        record = self.store.record(QuenchRecord)
+        if record is None:
+            raise InputError(f"{self.store.folder} has no quench. Run `mpiscar quench` on its job.")
+        return frame(self.store.frame(record.data[0]), record.found)
 
     def density(self, width: float, rows: Any = None, *, differences: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """The density of some states' energies, as a sum of Gaussians.

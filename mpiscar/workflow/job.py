@@ -9,6 +9,7 @@ from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator, mod
 
 from mpiscar.analysis.settings import AnalysisTable
 from mpiscar.basis.symmetry import find_symmetries
+from mpiscar.dynamics.settings import QuenchTable
 from mpiscar.errors import InputError
 from mpiscar.hardware.settings import HardwareTable
 from mpiscar.models import ModelTable
@@ -37,6 +38,7 @@ class Job(Table):
     analysis: AnalysisTable = Field(default_factory=AnalysisTable.model_construct)
     qcnn: QcnnTable = Field(default_factory=QcnnTable.model_construct)
     scars: ScarsTable = Field(default_factory=ScarsTable.model_construct)
+    quench: QuenchTable | None = None
     hardware: HardwareTable | None = None
     dask: DaskTable = Field(default_factory=DaskTable)
     slurm: SlurmTable = Field(default_factory=SlurmTable)

@@ -6,8 +6,9 @@ from scipy import special, stats
 
 from mpiscar.analysis.entanglement import bipartition
 from mpiscar.analysis.windows import window
+from mpiscar.basis.constraints import Blockade, Particles, Walls
+from mpiscar.basis.lattice import Lattice
 from mpiscar.basis.sector import Sector
-from mpiscar.basis.terms import Lattice
 from mpiscar.models.pxp import pxp
 from mpiscar.models.xorx import tower_scar, xorx
 
@@ -35,10 +36,12 @@ def random_states(sector):
 
 @st.composite
 def sectors(draw):
-    n = draw(st.integers(3, 12))
-    chain = Lattice(n, draw(st.booleans()), tuple(draw(st.sets(st.integers(1, n), max_size=2))))
-    conserved = draw(st.dictionaries(st.sampled_from(["particles", "walls"]), st.integers(0, n // 2 + 1), max_size=1))
-    return Sector(chain, blockade=draw(st.booleans()), **conserved)
+    levels = draw(st.sampled_from([2, 2, 3, 4]))
+    n = draw(st.integers(3, {2: 12, 3: 7, 4: 6}[levels]))
+    lattice = Lattice(n, draw(st.booleans()), tuple(draw(st.sets(st.integers(1, n), max_size=2))), levels)
+    count = draw(st.integers(0, n // 2 + 1))
+    conserved = draw(st.sampled_from([(), (Particles(value=count),), (Walls(value=count),)]))
+    return Sector(lattice, constraints=conserved + draw(st.sampled_from([(), (Blockade(1),), (Blockade(2),)])))
 
 
 @settings(max_examples=40, deadline=None, derandomize=True)
@@ -49,7 +52,7 @@ def test_every_cut_of_any_sector_agrees_with_the_full_tensor(sector):
     states /= np.linalg.norm(states, axis=1, keepdims=True)
     n = sector.lattice.n
     for cut in range(1, n):
-        expected = [plain_entropy(sector.configurations(), state, n, cut) for state in states]
+        expected = [plain_entropy(sector.configurations(), state, n, cut, sector.lattice.levels) for state in states]
         assert bipartition(sector, cut).entropy(states) == pytest.approx(expected, abs=1e-11)
 
 
@@ -58,7 +61,7 @@ def test_every_cut_of_any_sector_agrees_with_the_full_tensor(sector):
 def test_any_sites_of_complex_states_agree_with_the_full_tensor(sector, data):
     assume(sector.dimension)
     n, states = sector.lattice.n, random_states(sector)
-    sites = data.draw(st.lists(st.integers(1, n), min_size=1, max_size=min(n - 1, 7), unique=True))
+    sites = data.draw(st.lists(st.integers(1, n), min_size=1, max_size=min(n - 1, 5), unique=True))
     arguments = (sector.configurations(), states[1], n, sites, sector.lattice.levels)
     weights = plain_weights(*arguments)
     split = bipartition(sector, sites)
@@ -76,7 +79,7 @@ def test_any_sites_of_complex_states_agree_with_the_full_tensor(sector, data):
 
 
 def test_sites_that_interleave_under_a_blockade():
-    sector, sites = Sector(Lattice(16, True), blockade=True), range(1, 17, 2)
+    sector, sites = Sector(Lattice(16, True), constraints=(Blockade(1),)), range(1, 17, 2)
     states = random_states(sector)
     expected = [plain_entropy(sector.configurations(), state, 16, sites) for state in states]
     assert bipartition(sector, sites).entropy(states) == pytest.approx(expected, abs=1e-11)

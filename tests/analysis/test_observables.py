@@ -3,6 +3,7 @@ import pytest
 
 from mpiscar.errors import InputError
 from tests.analysis.test_entanglement import plain_entropy
+from tests.basis.random_models import random_model
 from tests.brute_force import string_operator
 from tests.runs import analysed
 
@@ -22,20 +23,37 @@ def test_every_column_agrees_with_the_full_state(ring):
     lopsided = string_operator("Z0X", 2, n) - 2 * string_operator("Z0X", 10, n)
     for number, row in table.iloc[::3].iterrows():
         configurations, amplitudes = ring.state(number)
-        psi = np.zeros(2**n)
+        psi = np.zeros(2**n, complex)
         psi[configurations] = amplitudes
+        mean = np.vdot(psi, sz @ psi).real
         expected = {
             "entropy": plain_entropy(configurations, amplitudes, n, 5),
             "entropy_1": plain_entropy(configurations, amplitudes, n, 1),
             "entropy_7": plain_entropy(configurations, amplitudes, n, 7),
-            "participation_ratio": np.sum(psi**4),
-            "reference_overlap": psi[0b1010101010] ** 2,
-            "sz_mean": psi @ sz @ psi,
-            "sz_variance": psi @ sz @ sz @ psi - (psi @ sz @ psi) ** 2,
-            "hop": (psi @ hop @ psi).real,
-            "lopsided": psi @ lopsided @ psi,
+            "participation_ratio": np.sum(abs(psi) ** 4),
+            "reference_overlap": abs(psi[0b1010101010]) ** 2,
+            "sz_mean": mean,
+            "sz_variance": np.linalg.norm(sz @ psi) ** 2 - mean**2,
+            "hop": np.vdot(psi, hop @ psi).real,
+            "lopsided": np.vdot(psi, lopsided @ psi).real,
         }
         assert row[list(expected)].to_dict() == pytest.approx(expected, abs=1e-10)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_columns_on_any_levels_and_graph(seed):
+    run = analysed(random_model(seed), scars={"discover": False})
+    lattice, table = run.model.build().lattice, run.table()
+    sites = [lattice.n, 1]
+    for number, row in table.iloc[:: len(table) // 5 + 1].iterrows():
+        configurations, amplitudes = run.state(number)
+        state = (configurations, amplitudes, lattice.n)
+        digits = np.array(np.unravel_index(configurations, [lattice.levels] * lattice.n))
+        spins = digits[np.array(lattice.free_sites) - 1] - (lattice.levels - 1) / 2
+        sz = spins.sum(axis=0) * (2 if lattice.levels == 2 else 1)
+        assert row["sz_mean"] == pytest.approx(sz @ abs(amplitudes) ** 2, abs=1e-10)
+        assert row["entropy"] == pytest.approx(plain_entropy(*state, lattice.n // 2, lattice.levels), abs=1e-10)
+        assert run.entropy(sites, number) == pytest.approx([plain_entropy(*state, sites, lattice.levels)], abs=1e-10)
 
 
 def test_the_notebook_methods_give_the_stored_columns_for_any_choice_of_rows(ring):

@@ -50,6 +50,32 @@ def test_disordered_ssh_is_chaotic_only_with_its_spin_flip_resolved():
     assert missed.findings.mean_spacing_ratio == pytest.approx(0.405, abs=0.04)
 
 
+def test_twin_momenta_count_once():
+    run = analysed({"name": "pxp", "n": 16, "boundary": "periodic"}, until="diagonalize")
+    momenta = [int(block.split()[0].removeprefix("k=")) for block in run.level_statistics()["block"]]
+    assert {1, 7} <= set(momenta) and max(momenta) <= 8
+
+
+@pytest.mark.parametrize(
+    ("terms", "ensemble"),
+    [([["XY", 0.7], ["Y", 0.3]], levels.GUE), ([["Y", 0.5]], levels.GOE)],
+    ids=["no antiunitary symmetry", "complex, but real after a rotation"],
+)
+def test_a_complex_block_is_compared_with_its_own_ensemble(terms, ensemble):
+    model = {"name": "custom", "n": 10, "terms": ["ZZ", ["X", 0.9], ["Z", {"uniform": [0.5, 1]}], *terms]}
+    (row,) = analysed(model, until="diagonalize").level_statistics().to_dict("records")
+    assert row["ensemble"] == ensemble.name
+    assert row["mean_ratio"] == pytest.approx(ensemble.mean_ratio, abs=0.03)
+
+
+def test_total_spins_are_kept_apart():
+    model = {"name": "custom", "n": 12, "particles": 6, "terms": [["XX + YY + ZZ", {"uniform": [0.8, 1.2]}]]}
+    model["terms"].append(["XIX + YIY + ZIZ", 0.5])
+    run = analysed(model, until="diagonalize")
+    assert {0, 1, 2} <= set(run.level_statistics()["total_spin"])
+    assert run.findings.mean_spacing_ratio == pytest.approx(levels.GOE.mean_ratio, abs=0.035)
+
+
 def test_no_spacing_reaches_from_one_window_to_the_next():
     model = {"name": "pxp", "n": 14}
     whole = {series.block: series.ratios for series in analysed(model, until="diagonalize").findings.level_series}

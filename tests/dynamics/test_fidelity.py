@@ -6,14 +6,15 @@ from scipy import stats
 
 import mpiscar
 from mpiscar.analysis.densities import difference_density, energy_density
-from mpiscar.dynamics.fidelity import fidelity, quench
+from mpiscar.dynamics.fidelity import fidelity
+from mpiscar.dynamics.quench import pattern_fidelity
 from tests.brute_force import sector_hamiltonian
 from tests.support import ROOT
 
 
 def first_revival(table, earliest, latest):
     model, times = table.build(), np.linspace(earliest, latest, 2001)
-    curve = quench(model, model.reference, times)
+    curve = pattern_fidelity(model, model.reference, times)
     return times[curve.argmax()], curve.max()
 
 
@@ -40,12 +41,12 @@ def test_many_states_are_summed_in_parts():
         ({"name": "ssh", "n": 10, "terms": [["Z", {"uniform": [-3, 3]}]]}, "1111100000"),
     ],
 )
-def test_krylov_evolution_agrees_with_full_diagonalisation_at_long_times(keys, state):
+def test_evolution_agrees_with_full_diagonalisation_at_long_times(keys, state):
     model, times = mpiscar.model(**keys).build(), np.linspace(-5, 60, 40)
     energies, vectors = np.linalg.eigh(sector_hamiltonian(model, model.sector()))
     weights = vectors[list(model.sector().configurations()).index(int(state, 2))] ** 2
     expected = np.abs(np.exp(-1j * np.outer(times, energies)) @ weights) ** 2
-    assert quench(model, int(state, 2), times) == pytest.approx(expected, abs=1e-9)
+    assert pattern_fidelity(model, int(state, 2), times) == pytest.approx(expected, abs=1e-9)
 
 
 @pytest.mark.parametrize(("factor", "expected", "digits"), [(0, 0.756, 3), (1, 0.9988, 4), (-1, 0.448, 3)])
