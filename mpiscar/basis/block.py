@@ -154,8 +154,8 @@ class Block:
         component = np.eye(self.weights.shape[1], dtype=dtype)[[representation.component]]
         words = np.ascontiguousarray(self.sector.lattice.words(configurations))
         capacity = len(words) * len(representation.directions)
-        starts = np.zeros(len(words) + 1, np.int64)
-        columns = np.empty(capacity, np.int64)
+        starts = np.zeros(len(words) + 1, np.int32 if capacity <= MAX_DIMENSION else np.int64)
+        columns = np.empty(capacity, starts.dtype)
         values = np.empty(capacity, dtype)
         orbits.fill_site_map(words, group, component, self.kernel_arrays(dtype), starts, columns, values)
         entries = (values[: starts[-1]], columns[: starts[-1]], starts)
@@ -189,10 +189,6 @@ class Block:
             configurations = self.sector.lattice.configurations(words[np.diff(words, prepend=-1) != 0])
             parts.append(_projected(self.site_rows(configurations)[:, own], amplitudes_on(configurations)))
         return np.concatenate(parts)
-
-    def signs(self, mask: int) -> np.ndarray:  # TO GO
-        signs = self.chiral_signs(range(self.dimension))
-        return np.ones(self.dimension) if signs is None else signs
 
     def chiral_signs(self, rows: range) -> np.ndarray | None:
         """Some rows of a diagonal matrix that anticommutes with H, if the block has one."""

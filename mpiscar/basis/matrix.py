@@ -1,6 +1,7 @@
 """The one builder of every matrix."""
 
 from functools import partial
+from itertools import chain
 
 import numpy as np
 from scipy import sparse
@@ -21,6 +22,7 @@ from mpiscar.basis.transitions import CANCELLATION
 from mpiscar.jit import inline, kernel
 
 _ROWS_AT_ONCE = 1 << 13
+_ROWS_SAMPLED = 200
 _ENTRIES_AT_ONCE = 1 << 19  # a few megabytes, which stay in the cache until they are copied
 _TESTS_AT_ONCE = 64  # the bits of an integer
 _NO_OVERLAP = 1e-13  # what rounding leaves of a product of characters that vanishes
@@ -35,33 +37,39 @@ def build_matrix(operator: Operator, block: Block, rows: range | None = None) ->
     rows = range(block.dimension) if rows is None else rows
     representation = block.representation
     if representation.carrier is not None:
-        carried = representation.carrier.inverse().transformed(operator)
-        rounding = np.abs(carried.coefficients.imag).max(initial=0) < _NO_OVERLAP * carried.scale
-        operator = 0.5 * (carried + _conjugate(carried)) if rounding else carried
+        operator = representation.carrier.inverse().transformed(operator).without_imaginary_rounding()
     dtype = np.result_type(representation.dtype, operator.transitions.amplitudes)
     real = representation.real_form or dtype.kind == "f"
     group = group_arrays(representation.elements, representation.element_matrices, dtype)
     kernel_arguments = (_hops(operator, block, dtype), group, block.kernel_arrays(dtype))
 
     row_starts = np.zeros(len(rows) + 1, np.int64)
-    columns = np.empty(0, np.int32)
-    values = np.empty(0, float if real else complex)
+    columns = np.empty(_room(operator, block, rows), np.int32)
+    values = np.empty(len(columns), float if real else complex)
     fill = partial(_pieces, kernel_arguments, len(representation.directions), values.dtype, rows, row_starts[1:])
-    for pieces in in_threads(fill, range(0, len(rows), _ROWS_AT_ONCE)):
-        for piece in pieces:
-            for array, more in zip((columns, values), piece, strict=True):
-                array.resize(len(array) + len(more), refcheck=False)  # in place: joining would double the memory
-                array[len(array) - len(more) :] = more
-    np.cumsum(row_starts, out=row_starts)
+    count = 0
+    for more_columns, more_values in chain.from_iterable(in_threads(fill, range(0, len(rows), _ROWS_AT_ONCE))):
+        stop = count + len(more_columns)
+        for array, more in ((columns, more_columns), (values, more_values)):
+            if stop > len(array):
+                array.resize(stop, refcheck=False)  # in place: joining parts would double the memory
+            array[count:stop] = more
+        count = stop
+    columns.resize(count, refcheck=False)
+    values.resize(count, refcheck=False)
     if representation.conjugated and not real:
         np.conjugate(values, out=values)
-    if len(values) <= np.iinfo(np.int32).max:
-        row_starts = row_starts.astype(np.int32)
+    row_starts = row_starts.cumsum(dtype=np.int32 if count <= np.iinfo(np.int32).max else np.int64)
     return sparse.csr_array((values, columns, row_starts), shape=(len(rows), block.dimension))
 
 
-def _conjugate(operator: Operator) -> Operator:
-    return Operator(operator.lattice, operator.after, operator.before, operator.coefficients.conj(), operator.excluded)
+def _room(operator: Operator, block: Block, rows: range) -> int:
+    """A generous guess at the number of entries. Memory that is never written costs nothing."""
+    if len(rows) <= _ROWS_AT_ONCE:
+        return 0
+    words = block.words[rows.start : rows.stop : len(rows) // _ROWS_SAMPLED]
+    per_row = len(operator.transitions.rows(words)[0]) / len(words) * len(block.representation.directions)
+    return int(1.2 * per_row * len(rows))
 
 
 def _hops(operator: Operator, block: Block, dtype: np.dtype) -> tuple:

@@ -93,6 +93,12 @@ class Operator:
         """What is left of a difference between operators of this `scale`."""
         return self[np.abs(self.coefficients) > RESOLUTION * scale]
 
+    def without_imaginary_rounding(self) -> "Operator":
+        """Real, if that is all that keeps it from being so."""
+        if np.abs(self.coefficients.imag).max(initial=0) > RESOLUTION * self.scale:
+            return self
+        return replace(self, coefficients=self.coefficients.real.astype(complex))
+
     def commutator(self, other: "Operator") -> "Operator":
         """[self, other], without the projectors of either."""
         parts = [_overlapping_products(self, other, 1), _overlapping_products(other, self, -1)]

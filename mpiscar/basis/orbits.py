@@ -54,7 +54,7 @@ def move_images(images: np.ndarray, point_images: np.ndarray, bits: int, old: in
         after = np.uint64(new >> shift & digit)
         for g in range(len(images)):
             images[g] ^= point_images[site, before, g] ^ point_images[site, after, g]
-        changed &= ~(digit << shift)
+        changed &= ~int(digit << shift)
 
 
 @inline

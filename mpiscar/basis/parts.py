@@ -1,6 +1,5 @@
 """The parts of a sector that H does not connect: the values of its charges, and the fragments within each."""
 
-import heapq
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -16,6 +15,7 @@ from mpiscar.basis.operator import Operator
 from mpiscar.basis.orbits import Components
 from mpiscar.basis.representation import Part
 from mpiscar.basis.sector import Sector, meets
+from mpiscar.basis.transitions import Transitions
 from mpiscar.errors import InputError
 
 SMALL = 200
@@ -32,6 +32,7 @@ _MANY_FRAGMENTS = 64
 _MAX_CHARGES = 10
 _MAX_CLASSES = 1000
 _SAMPLES = 48  # they miss fragments that together hold a tenth of the configurations once in 150 times
+_MAX_DETOUR = 8  # moves
 _ROWS_AT_ONCE = 1 << 18
 
 
@@ -125,26 +126,29 @@ def split_fragments(operator: Operator, sector: Sector, part: Part, joined: Elem
 
 
 def _seems_connected(operator: Operator, diagram: Diagram) -> bool:
-    """Whether random words all meet on their way down, when each search always goes on from its smallest word."""
+    """Whether random words all meet, when each keeps moving to the smallest word nearby."""
     transitions = operator[operator.after != operator.before].transitions
-    patience = diagram.lattice.n**2  # steps without a smaller word, after which a search is taken to be at its bottom
-    connected: set[int] = set()
-    for word in diagram.sample(_SAMPLES).tolist():
-        seen = {word}
-        heap = [word]
-        met = word in connected
-        lowest = word
-        since_lowest = 0
-        while heap and not met and since_lowest < patience:
-            word = heapq.heappop(heap)
-            since_lowest = 0 if word < lowest else since_lowest + 1
-            lowest = min(lowest, word)
-            reached = set((word + transitions.steps[word & transitions.masks == transitions.patterns]).tolist()) - seen
-            met = not connected.isdisjoint(reached)
-            seen |= reached
-            for other in reached:
-                heapq.heappush(heap, other)
-        if not met and (connected or not heap):
+    words = diagram.sample(_SAMPLES)
+    while len(words) > 1:
+        lower = _smaller_nearby(transitions, words[1:])
+        if lower is None:
             return False
-        connected |= seen
+        words = np.unique(np.append(lower, words[0]))
     return True
+
+
+def _smaller_nearby(transitions: Transitions, words: np.ndarray) -> np.ndarray | None:
+    """For each word a smaller one, from the nearest shell round it that has any. None if one seems to have none."""
+    smallest = words.copy()
+    owners = np.arange(len(words))
+    reached = words
+    for _ in range(_MAX_DETOUR):
+        rows, reached, _ = transitions.rows(reached)
+        np.minimum.at(smallest, owners[rows], reached)
+        stuck = smallest == words
+        if not stuck.any():
+            return smallest
+        owners, reached = distinct_rows(np.column_stack([owners[rows], reached])[stuck[owners[rows]]])[0].T
+        if len(reached) > _ROWS_AT_ONCE:
+            break
+    return None

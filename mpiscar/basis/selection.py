@@ -52,8 +52,8 @@ def _values(symmetries: Sequence[Symmetry]) -> dict[str, list[int]]:
 def _checked(model: Model, sector: Sector, values: dict[str, list[int]], key: str, value: int) -> int:
     if key not in values:
         raise InputError(
-            f"spectrum.blocks asks for {key}, but the model has no {_WORDS.get(key, key)} label in sector {sector.label}: "
-            f"{_obstacle(model, sector, key)}. Remove {key} from spectrum.blocks."
+            f"spectrum.blocks asks for {key}, but the model has no {_WORDS.get(key, key)} label in sector "
+            f"{sector.label}: {_obstacle(model, sector, key)}. Remove {key} from spectrum.blocks."
             + (f" {suggestion(key, list(values))}" if values else "")
         )
     if key in MOMENTA and -len(values[key]) < value < 0:

@@ -61,18 +61,6 @@ class Symmetry:
         return block_name(self.labels)
 
     @property
-    def k(self) -> int | None:  # TO GO
-        return self.labels.get("k")
-
-    @property
-    def reflection(self) -> int | None:  # TO GO
-        return self.labels.get("reflection")
-
-    @property
-    def paired(self) -> bool:  # TO GO
-        return self.standing_waves and 2 * (self.k or 0) % self.cells != 0
-
-    @property
     def site_permutations(self) -> tuple[tuple[int, ...], ...]:
         """The plain permutations of sites 1..n that change each of the block's states by a phase only."""
         if self.representation is None or self.representation.matrices.shape[1] > 1:
@@ -116,12 +104,6 @@ def block_name(labels: Mapping[str, int]) -> str:
         for key, value in labels.items()
     ]
     return " ".join(words) or "all"
-
-
-def chiral_sites(model: Any) -> int | None:  # TO GO
-    from mpiscar.basis.charges import chiral_weights
-
-    return None if chiral_weights(model.operator) is None else 0
 
 
 def find_symmetries(model: Any, sector: Any, wanted: Any = ()) -> list[Symmetry]:  # TO GO

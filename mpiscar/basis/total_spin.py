@@ -1,5 +1,6 @@
 """Rotations of all spins together: whether H conserves the total spin, or the spin along an axis other than z."""
 
+from functools import lru_cache
 from itertools import combinations
 
 import numpy as np
@@ -13,6 +14,7 @@ from mpiscar.basis.sector import Sector
 _NEARLY = 1e-12  # of a squared norm, whose rounding is about 1e-16
 
 
+@lru_cache(maxsize=2)
 def spin_squared(lattice: Lattice) -> Operator:
     """S^2 = n s (s + 1) + 2 sum_{i<j} S_i . S_j."""
     spin = (lattice.levels - 1) / 2

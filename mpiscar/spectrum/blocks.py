@@ -1,7 +1,6 @@
 """From a model to the eigenproblems of its blocks, and from one block's solution to those of its family."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from mpiscar.basis.block import Block
 from mpiscar.basis.charges import chiral_weights
@@ -42,11 +41,10 @@ def is_chiral(model: Model, sector: Sector) -> bool:
     return chiral_weights(model.operator) is not None
 
 
-def block_problem(model: Model, block: Block, comm: Communicator = SERIAL, check_stop: Any = lambda: None) -> Problem:
+def block_problem(model: Model, block: Block, comm: Communicator = SERIAL) -> Problem:
     rows = comm.rows(block.dimension)
     fragments = None if block.fragments is None else block.fragments[rows.start : rows.stop]
-    more: dict = {"fragments": fragments} if hasattr(Problem, "fragments") else {"check_stop": check_stop}  # TO GO
-    return Problem(build_matrix(model.operator, block, rows), comm, block.chiral_signs(rows), **more)
+    return Problem(build_matrix(model.operator, block, rows), comm, block.chiral_signs(rows), fragments)
 
 
 def copy_block(source: Block, symmetry: Symmetry) -> Block:
@@ -66,11 +64,3 @@ def copy_pairs(pairs: Eigenpairs, source: Block, target: Block, rows: range, *, 
     signs = target.chiral_signs(rows)
     assert signs is not None, "only a chiral block is its own mirror image"
     return pairs.mirrored(signs)
-
-
-def twin(symmetry: Symmetry) -> Symmetry:  # TO GO
-    return symmetry
-
-
-def mirror(model: Model, sector: Sector, symmetry: Symmetry) -> Symmetry | None:  # TO GO
-    return symmetry if symmetry.chiral else None
