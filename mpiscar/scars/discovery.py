@@ -29,13 +29,14 @@ _SAME_TOWER = 0.5  # of a reviving state's scars. If more belong to an earlier t
 _VARIANCE = 1e-12  # of the spectrum's squared radius: the most that a given state may have, and be an eigenstate
 
 
-def search(eigenstates: Eigenstates, probes: Probes, *, discover: bool = True) -> Discovery:
+def search(eigenstates: Eigenstates, probes: Probes, *, discover: bool = True, suspect: int | None = None) -> Discovery:
     """The towers of scars among some eigenstates. Degenerate levels may turn, so that the scars become states.
 
     Args:
         eigenstates: all of a model's, or some.
         probes: of the same model.
         discover: whether to look for scars that the model does not name.
+        suspect: a product state to try besides the periodic ones.
 
     >>> import mpiscar
     >>> model = mpiscar.model("custom", n=12, frozen=[1, 12], walls=[4, 6], terms=["0X1 + 1X0", ("Z", 0.3)]).build()
@@ -49,7 +50,7 @@ def search(eigenstates: Eigenstates, probes: Probes, *, discover: bool = True) -
         return Discovery(rejected=_rejected(eigenstates, probes))
     windows = Windows(eigenstates)
     discover = discover and bool(eigenstates.in_bulk(EDGE_SHARE).any())
-    unknown = _unknown(probes.reviving_states or [], model) if discover else []
+    unknown = _unknown(probes, suspect) if discover else []
     exact = ExactScars(eigenstates, windows, _anchored(model, unknown))
 
     has_lead = bool(given or unknown or exact.states or exact.suspects or (discover and exact.degenerate_levels))
@@ -79,8 +80,13 @@ def search_whole(probes: Probes) -> tuple[Eigenstates, Discovery]:
     return eigenstates, search(eigenstates, Probes(probes.solvable))
 
 
-def _unknown(states: list[ProductState], model: Model) -> list[ProductState]:
-    return [state for state in states if state.configuration != model.reference or model.towers == 0]
+def _unknown(probes: Probes, suspect: int | None) -> list[ProductState]:
+    """The product states that revive, other than the model's own reference state."""
+    states = list(probes.reviving_states or ())
+    if suspect is not None and all(state.configuration != suspect for state in states):
+        states += filter(None, [probes.examine(suspect)])
+    own = probes.reference and probes.reference.configuration
+    return [state for state in states if not state.fault and state.configuration != own]
 
 
 def _anchored(model: Model, states: Sequence[ProductState]) -> list[int]:

@@ -18,7 +18,7 @@ from mpiscar.basis.symmetry import Symmetry
 from mpiscar.spectrum.blocks import block_labels, block_problem
 from mpiscar.spectrum.degenerate import Anchors, fix_basis
 from mpiscar.spectrum.levels import SpectralBounds, level_numbers
-from mpiscar.spectrum.methods.dense import DenseSolver
+from mpiscar.spectrum.methods.dense import diagonalize
 
 FEWEST_STATES = 200
 """Among fewer states that H mixes, "thermal" has no meaning, and low entropy or a revival can be chance."""
@@ -214,7 +214,7 @@ class DenseEigenstates(Eigenstates):
             blocks = [Block.build(sector, symmetry) for symmetry in block_labels(model, sector, symmetric=symmetric)]
             blocks = [block for block in blocks if block.dimension and _holds(block, holding)]
             problems = [block_problem(model, block) for block in blocks]
-            solutions = [DenseSolver(problem).pairs for problem in problems]
+            solutions = [diagonalize(problem) for problem in problems]
             if not solutions:
                 continue
             energies = np.concatenate([pairs.energies for pairs in solutions])

@@ -16,7 +16,7 @@ from mpiscar.scars.anchoring import anchor
 from mpiscar.scars.eigenstates import Eigenstates, Series
 from mpiscar.scars.rank import Windows, checked_windows
 from mpiscar.scars.records import Tower
-from mpiscar.scars.rule import Rule, find_rule, obeying_eigenstates
+from mpiscar.scars.rule import Rule, find_rule, obeying_eigenstates, obeys
 from mpiscar.scars.rule_text import rule_text
 from mpiscar.text import counted
 
@@ -28,6 +28,7 @@ _RARE_SHARE = 0.1  # of the states in the bulk
 _RARE_COUNT = 20
 _MOST_LEVELS = 40  # degenerate ones that are searched
 _MOST_FOLLOWED_STATES = 200_000  # in a sector that is searched for the rest of a tower
+_MOST_RUNGS = 200  # states that are tried as the next of a tower
 _KINSHIP = 0.5  # the least overlap of two scars' supports in a window, as a share of the smaller, within one tower
 _NO_WEIGHT = 1e-11
 _SAME_ENERGY = 1e-7  # of the spectrum's width
@@ -102,6 +103,8 @@ class ExactScars:
             rule = tower_rule(self._eigenstates, group)
             if complete and rule and rule.suffices:
                 group = group + self._add_obeying(rule)
+            elif complete and rule:
+                group = group + self._add_next_rungs(group, rule)
             states = sorted(group, key=lambda state: self._eigenstates.energies[state])
             tower = Tower(
                 name=f"exact {number}",
@@ -137,6 +140,20 @@ class ExactScars:
                 energies, vectors = obeying_eigenstates(rule, model, sector)
                 for energy in self._distinct(energies):
                     new += self._adopt(sector, energy, vectors[:, np.abs(energies - energy) <= self._tolerance])
+        return new
+
+    def _add_next_rungs(self, group: list[int], rule: Rule) -> list[int]:
+        """Where a rule's solutions cannot be listed, as on a graph: the states that obey it and continue the ladder."""
+        spacing = self._spacing(group)
+        if spacing is None:
+            return []
+        eigenstates = self._eigenstates
+        rungs = (eigenstates.energies - eigenstates.energies[group[0]]) / spacing
+        is_on_a_rung = np.abs(rungs - rungs.round()) * spacing <= self._tolerance
+        is_new = ~np.isin(rungs.round(), rungs[group].round()) & eigenstates.has_vector
+        states = np.setdiff1d(np.flatnonzero(is_on_a_rung & is_new & eigenstates.columns["basis_fixed"]), self.states)
+        new = [state for state in states[:_MOST_RUNGS].tolist() if obeys(rule, *_on_support(eigenstates, [state]))]
+        self.states += new
         return new
 
     def _is_convincing(self, state: int) -> bool:

@@ -69,6 +69,13 @@ class Probes:
         found.sort(key=lambda state: -state.fidelity)
         return found if tested is self.model else list(self._on_the_long_chain(tested, found))
 
+    def examine(self, configuration: int) -> ProductState | None:
+        """The test of any product state. None where it lies outside the sectors, or the model is too large."""
+        sectors = [sector for sector in self.model.sectors if configuration in sector]
+        return (
+            Quenches(self.model, sectors[0]).examine(configuration) if sectors and _is_quenchable(self.model) else None
+        )
+
     @cached_property
     def solvable(self) -> Model | None:
         """A version of the model that is quickly solved whole, and yet has a sector that can be thermal."""

@@ -18,13 +18,15 @@ from mpiscar.basis.sector import Sector
 from mpiscar.qcnn.placement import SiteBasis, Sites, windows
 from mpiscar.scars.eigenstates import Eigenstates, Series
 
-RESULT = "windows-1"
+RESULT = "windows-2"
 """The name under which `window_columns` are kept. Raise its number when they change, to have them measured again."""
 
 MOST_PATTERNS = 81  # in a window: six spins 1/2, or four spins 1
 _SAMPLES = 4096  # configurations that show how many patterns a window has
 _CHECKED_WINDOWS = 4
 _ROUNDING = 1e-16
+_NOISE = 1e-14  # the most that rounding makes of a zero
+_SOFTENING = 1e-6  # hides the few tiny eigenvalues that a thermal state has by chance
 _ZERO = 1e-11  # an eigenvalue of the kernel: the square of a solver's error in a vector, with room to spare
 _CLIFF = 1e5  # the least ratio of the last eigenvalue that counts to the first that does not
 SUSPECT = 0.9  # of a thermal state's rank, in one window
@@ -52,32 +54,34 @@ def window_weights(sector: Sector, sites: Sites, states: np.ndarray) -> np.ndarr
     return np.linalg.eigvalsh(window(sector, sites).density_matrices(states))[:, ::-1].clip(_ROUNDING)
 
 
-def ranks(weights: np.ndarray) -> np.ndarray:
-    """How many of each row's descending weights lie above a cliff. That is all of them where there is none.
+def ranks(weights: np.ndarray, *, strict: bool = False) -> np.ndarray:
+    """How many of each row's descending weights lie above a cliff.
 
-    >>> ranks(np.array([[0.5, 0.5, 1e-16, 1e-16], [1.0, 1e-4, 1e-8, 1e-12]]))
-    array([2, 4])
+    Where there is no cliff, that is as many as lie above rounding, or with `strict` all of them.
+
+    >>> weights = np.array([[0.5, 0.5, 1e-16, 1e-16, 1e-16], [1.0, 1e-4, 1e-8, 1e-12, 1e-16]])
+    >>> ranks(weights), ranks(weights, strict=True)
+    (array([2, 4]), array([2, 5]))
     """
     is_cliff = (weights[:, 1:] < _ZERO) & (weights[:, :-1] > _CLIFF * weights[:, 1:])
-    return 1 + np.argmax(np.column_stack([is_cliff, np.ones(len(weights), bool)]), axis=1)
+    above_cliff = 1 + np.argmax(np.column_stack([is_cliff, np.ones(len(weights), bool)]), axis=1)
+    return above_cliff if strict else np.minimum(above_cliff, np.sum(weights > _NOISE, axis=1))
 
 
 def window_columns(states: SiteStates) -> dict[str, np.ndarray]:
-    """The middle window's rank, its entropy, and the weight of the smaller half of its eigenvalues."""
+    """The middle window's rank, its entropy, and ln det(rho + `_SOFTENING`), which is a rank that changes smoothly."""
     weights = window_weights(states.sector, checked_windows(states.sector)[0], states.amplitudes)
-    window_ranks = ranks(weights)
-    in_tail = np.arange(weights.shape[1]) >= window_ranks[:, None] // 2
     return {
-        "window_rank": window_ranks,
+        "window_rank": ranks(weights),
         "window_entropy": special.entr(weights).sum(axis=1),
-        "window_tail": np.sum(weights, axis=1, where=in_tail),
+        "window_log_det": np.log(weights + _SOFTENING).sum(axis=1),
     }
 
 
-def checked_ranks(sector: Sector, states: np.ndarray) -> np.ndarray:
+def checked_ranks(sector: Sector, states: np.ndarray, *, strict: bool = False) -> np.ndarray:
     """For each of the checked windows, a row of the ranks of the columns of `states`."""
     rows = np.ascontiguousarray(states.T)
-    return np.array([ranks(window_weights(sector, sites, rows)) for sites in checked_windows(sector)])
+    return np.array([ranks(window_weights(sector, sites, rows), strict=strict) for sites in checked_windows(sector)])
 
 
 class Windows:
@@ -101,7 +105,7 @@ class Windows:
     def are_low(self, series: Sequence[Series], states: np.ndarray) -> np.ndarray:
         """Whether each column, over the sector's configurations, has a low rank in all the checked windows together."""
         thermal = np.median([self._thermal(each).sum() for each in series])
-        return checked_ranks(series[0].sector, states).sum(axis=0) <= _LOW * thermal
+        return checked_ranks(series[0].sector, states, strict=True).sum(axis=0) <= _LOW * thermal
 
     def relative_entropies(self, series: Series, states: np.ndarray) -> np.ndarray:
         """These states' window entropies, as shares of a random state's."""

@@ -85,6 +85,15 @@ def rule_windows(lattice: Lattice, width: int) -> list[Sites]:
     return list(lattice.bonds) if width == 2 and not lattice.is_chain else windows(lattice, width)
 
 
+def obeys(rule: Rule, basis: SiteBasis, state: np.ndarray) -> bool:
+    """Whether a column has no weight on the kernel of any window."""
+    for place, sites in enumerate(rule_windows(basis.lattice, rule.width)):
+        kernel = rule.kernel(place)
+        if np.trace(kernel.conj().T @ window_state(basis, sites, state) @ kernel).real > _ZERO:
+            return False
+    return True
+
+
 def _kernel(positive: np.ndarray) -> np.ndarray:
     weights, directions = np.linalg.eigh(positive)
     return directions[:, weights <= _ZERO * max(weights[-1], 1.0)]

@@ -11,7 +11,7 @@ from mpiscar.basis.sector import Sector
 from mpiscar.communicator import SERIAL, Communicator
 from mpiscar.scars.named import mean_value
 from mpiscar.spectrum.blocks import block_labels, block_problem, is_chiral
-from mpiscar.spectrum.plan.density import spectral_function
+from mpiscar.spectrum.density import spectral_function
 
 NO_OVERLAP = 1e-12
 _STEPS = 300  # of Lanczos: enough to tell the peaks apart

@@ -9,7 +9,7 @@ from mpiscar.analysis.level_statistics import POISSON
 from mpiscar.scars.discovery import INTEGRABLE
 from mpiscar.scars.eigenstates import FEWEST_STATES, Eigenstates
 from mpiscar.scars.records import Discovery, Tower, Verdict
-from mpiscar.scars.significance import LEAST_ENTROPY_SIGNIFICANCE, TAIL_FREEDOM, false_discovery_rates, significance
+from mpiscar.scars.significance import LEAST_ENTROPY_SIGNIFICANCE, LOG_DET_FREEDOM, false_discovery_rates, significance
 from mpiscar.text import counted
 
 EDGE_SHARE = 0.05
@@ -55,15 +55,15 @@ def tested_states(eigenstates: Eigenstates, rows: np.ndarray, towers: Sequence[T
 
 
 def outliers(
-    eigenstates: Eigenstates, tested: np.ndarray, window_tails: np.ndarray, entropy_significance: np.ndarray
+    eigenstates: Eigenstates, tested: np.ndarray, log_dets: np.ndarray, entropy_significance: np.ndarray
 ) -> Tower | None:
     """The approximate scars that no tower explains.
 
-    A scar that is nearly exact nearly obeys a local rule, so the smaller eigenvalues of its window are far too small.
+    A scar that is nearly exact nearly obeys a local rule, so the determinant of its window is far too small.
     That sets it apart from thermal states much better than its entropy does, which only has to agree.
     """
-    evidence = np.where(tested, significances(eigenstates, -np.log(window_tails)), np.nan)
-    is_outlier = false_discovery_rates(evidence, TAIL_FREEDOM) <= _OUTLIER_RATE
+    evidence = np.where(tested, significances(eigenstates, -log_dets), np.nan)
+    is_outlier = false_discovery_rates(evidence, LOG_DET_FREEDOM) <= _OUTLIER_RATE
     is_outlier &= entropy_significance >= LEAST_ENTROPY_SIGNIFICANCE
     states = tuple(sorted(np.flatnonzero(is_outlier).tolist(), key=lambda state: eigenstates.energies[state]))
     return (

@@ -30,8 +30,10 @@ def judge_stored(context: Context) -> Judgement:
     if not context.job.scars.discover:
         doubt = doubt or "no scar that the job gives holds, and scars.discover is off"
     elif not doubt and not discovery.obstacle:
-        tails = stored_column(context, "search", "window_tail")
-        towers += filter(None, [outliers(eigenstates, tested_states(eigenstates, rows, towers), tails, significance)])
+        log_dets = stored_column(context, "search", "window_log_det")
+        towers += filter(
+            None, [outliers(eigenstates, tested_states(eigenstates, rows, towers), log_dets, significance)]
+        )
     listed = set(rows.tolist())
     towers = [tower.among(listed) for tower in towers]
     discovery = replace(discovery, towers=[tower for tower in towers if tower.states])

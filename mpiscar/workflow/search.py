@@ -11,7 +11,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 from mpiscar.basis.model import Model
 from mpiscar.basis.sector import Sector
 from mpiscar.communicator import Communicator
-from mpiscar.errors import InputError
 from mpiscar.models.table import ModelTable
 from mpiscar.scars import rank
 from mpiscar.scars.discovery import search, search_whole
@@ -19,12 +18,14 @@ from mpiscar.scars.exact import tower_rule
 from mpiscar.scars.probes import Probes
 from mpiscar.scars.records import Discovery
 from mpiscar.scars.rule import obeying_eigenstates
+from mpiscar.scars.significance import FEWEST_LEVELS
 from mpiscar.scars.towers import names_towers
 from mpiscar.store.records import SliceKey
 from mpiscar.text import counted
 from mpiscar.workflow.context import Context
 from mpiscar.workflow.eigenstates import StoredEigenstates, measure_stored, slice_column
 from mpiscar.workflow.job import Job
+from mpiscar.workflow.lengths import resized
 
 log = logging.getLogger(__name__)
 
@@ -37,22 +38,22 @@ def probes_of(table: ModelTable) -> Probes:
     return Probes(table.build(), partial(_resized_model, table))
 
 
-def resized(table: ModelTable, n: int, every_filling: bool = False) -> ModelTable | None:
-    """The model on n sites, or None: it need not exist at every length."""
-    try:
-        return table.resized(n, **dict.fromkeys(table.counts if every_filling else ()))
-    except InputError:
-        return None
-
-
 def _resized_model(table: ModelTable, n: int, every_filling: bool) -> Model | None:
     short = resized(table, n, every_filling)
     return short.build() if short else None
 
 
+def quenched_state(job: Job) -> int | None:
+    """The configuration that the job quenches from, if it names one and drives nothing."""
+    if job.quench is None or job.quench.drive or not isinstance(job.quench.state, str):
+        return None
+    return job.model.build().lattice.parse(job.quench.state, "quench.state")
+
+
 def search_stored(context: Context) -> Discovery:
     eigenstates = StoredEigenstates(context)
-    discovery = search(eigenstates, probes_of(context.job.model), discover=context.job.scars.discover)
+    job = context.job
+    discovery = search(eigenstates, probes_of(job.model), discover=job.scars.discover, suspect=quenched_state(job))
     for reason in discovery.rejected:
         log.warning(f"search: {reason}")
     return replace(discovery, results=eigenstates.save())
@@ -66,7 +67,8 @@ def suspects(context: Context, keys: Sequence[SliceKey]) -> dict[SliceKey, np.nd
     needed = {}
     for key in (key for key in keys if store.batches(key)):
         ranks = slice_column(store, rank.RESULT, key, "window_rank")
-        is_needed = (ranks <= rank.SUSPECT * ranks.max()) | (store.columns(key)["degeneracy"] > 1)
+        thermal_rank = np.median(ranks) if len(ranks) >= FEWEST_LEVELS else np.inf
+        is_needed = (ranks <= rank.SUSPECT * thermal_rank) | (store.columns(key)["degeneracy"] > 1)
         sector = context.model.sector(key.sector)
         for state in (state for state in reviving or () if state.configuration in sector):
             projection = store.block(key, sector).project(np.array([state.configuration]), np.ones(1))

@@ -19,7 +19,8 @@ from mpiscar.scars.towers import names_towers
 from mpiscar.workflow.context import Context
 from mpiscar.workflow.eigenstates import StoredEigenstates
 from mpiscar.workflow.job import Job
-from mpiscar.workflow.search import probes_of, resized
+from mpiscar.workflow.lengths import resized
+from mpiscar.workflow.search import probes_of
 
 DEFAULT_WINDOW_QUBITS = 10
 SHORT_SITES = 18

@@ -24,8 +24,9 @@ class Search(Stage):
 
     def inputs(self, job: Job) -> Any:
         from mpiscar.scars import rank
+        from mpiscar.workflow.search import quenched_state
 
-        return job.scars.discover, rank.RESULT
+        return job.scars.discover, quenched_state(job), rank.RESULT
 
     def sift(self, context: Context, keys: Sequence[SliceKey]) -> dict[SliceKey, np.ndarray]:
         from mpiscar.workflow.search import suspects
