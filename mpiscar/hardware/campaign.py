@@ -92,13 +92,16 @@ class Campaign(Record):
         return max(self.networks)
 
     @property
-    def expected_gap(self) -> float | None:
-        """How far the scar's P1 should stay above every control's, if each error wipes out the difference."""
-        if self.fidelity is None:
-            return None
+    def noiseless_gap(self) -> float:
+        """How far the scar's P1 lies above every control's."""
         controls = dict(self.noiseless[self.final_step])
         scar = controls.pop(SCAR)
-        return self.fidelity * (scar - max(controls.values()))
+        return scar - max(controls.values())
+
+    @property
+    def expected_gap(self) -> float | None:
+        """The same on the device, if each error wipes out the difference."""
+        return None if self.fidelity is None else self.fidelity * self.noiseless_gap
 
     def shots_of(self, planned: PlannedJob) -> int:
         return planned.shots or self.settings.shots

@@ -5,6 +5,7 @@ import logging
 import math
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,7 +35,8 @@ _BYTES_PER_GATE = 100
 _BYTES_PER_TWIRLED_GATE = 500
 _BYTES_PER_ANGLE = 11
 
-_WELL_TRAINED = 0.9  # the scar's P1 without noise
+_WIDE_GAP = 0.9  # without noise; more layers would then lose more to noise than they could gain
+_MOST_DEPTHS = 3
 _FIRST_CHECKPOINT = 0.04  # of the steps
 
 
@@ -52,38 +54,51 @@ _EMPTY_JOB = _JobSize(0, JOB_SECONDS, 0)
 def plan_campaign(
     job: Job, settings: HardwareTable, scar: Scar, target: Target, *, delay: float, training: dict[str, Any]
 ) -> Campaign:
-    """`delay` is the device's repetition delay, and `training` holds the job's changes to the `hardware` preset."""
+    """`delay` is the device's repetition delay, and `training` holds the job's changes to the `hardware` preset.
+
+    Unless the job fixes the network's layers, they grow while that may widen the scar's lead on this device.
+    """
     plan = training_plan(QcnnTable(preset="hardware", **training))
     output = plan.network(scar.qubits).output
     if settings.qubits is not None:
         device.check_chain(target, settings.qubits, scar.qubits)
     chain = settings.qubits or device.best_chain(target, scar.qubits, output=output)
-
     states, preparations = _prepare(scar, target, chain, controls=settings.random_controls, seed=job.seed)
-    networks = _train(plan, scar.configurations, states, scar.qubits, checkpoints=settings.checkpoints, seed=job.seed)
-    campaign = Campaign(
-        id=uuid.uuid4().hex[:12],
-        seed=job.seed,
-        training=training,
-        settings=settings,
-        model=job.model.record(),
-        sites=job.model.build().n,
-        scar_name=scar.name,
-        repetition_delay=delay,
-        device_qubits=target.num_qubits,
-        chain=chain,
-        output=chain[output],
-        network=networks[max(networks)].to_json(),
-        preparations=preparations,
-        networks={step: device.to_native(net.to_qiskit(), target, chain, merge=True) for step, net in networks.items()},
-        noiseless={
-            step: dict(zip(preparations, scores(network, scar.configurations, states).tolist(), strict=True))
-            for step, network in networks.items()
-        },
-    )
-    campaign.jobs = _pack(campaign, target)
-    campaign.fidelity = device.chance_of_no_error(campaign.circuit(CircuitKey("fold", 0)), target, chain)
-    return campaign
+
+    def with_layers(layers: int) -> Campaign:
+        networks = _train(replace(plan, convolutions=layers), scar, states, settings.checkpoints, job.seed)
+        campaign = Campaign(
+            id=uuid.uuid4().hex[:12],
+            seed=job.seed,
+            training=training,
+            settings=settings,
+            model=job.model.record(),
+            sites=job.model.build().n,
+            scar_name=scar.name,
+            repetition_delay=delay,
+            device_qubits=target.num_qubits,
+            chain=chain,
+            output=chain[output],
+            network=networks[max(networks)].to_json(),
+            preparations=preparations,
+            networks={
+                step: device.to_native(network.to_qiskit(), target, chain, merge=True)
+                for step, network in networks.items()
+            },
+            noiseless={
+                step: dict(zip(preparations, scores(network, scar.configurations, states).tolist(), strict=True))
+                for step, network in networks.items()
+            },
+        )
+        campaign.fidelity = device.chance_of_no_error(campaign.circuit(CircuitKey("fold", 0)), target, chain)
+        return campaign
+
+    tried = [with_layers(plan.convolutions)]
+    while "convolutions" not in training and tried[-1].noiseless_gap < _WIDE_GAP and len(tried) < _MOST_DEPTHS:
+        tried.append(with_layers(plan.convolutions + len(tried)))
+    best = max(tried, key=lambda campaign: campaign.expected_gap or 0.0)
+    best.jobs = _pack(best, target)
+    return best
 
 
 def _prepare(
@@ -106,19 +121,14 @@ def _prepare(
     return np.column_stack(states), gates
 
 
-def _train(
-    plan: TrainingPlan, configurations: np.ndarray, states: np.ndarray, qubits: int, *, checkpoints: int, seed: int
-) -> dict[int, Network]:
+def _train(plan: TrainingPlan, scar: Scar, states: np.ndarray, checkpoints: int, seed: int) -> dict[int, Network]:
     """The network at each training step that is measured. The first of `states` is the scar."""
-    log.info("Training the hardware network on the scar and %d controls", states.shape[1] - 1)
+    log.info("Training a network of depth %d on the scar and %d controls", plan.convolutions, states.shape[1] - 1)
     steps = _checkpoint_steps(plan.schedule.steps, checkpoints)
-    examples = Examples(configurations=configurations, scars=states[:, :1], others=states[:, 1:])
-    trained = train(plan.network(qubits), examples, plan.schedule, seed=seed, restarts=plan.restarts, snapshots=steps)
-    if trained.quality.mean_scar_q < _WELL_TRAINED:
-        log.warning(
-            "The network gives the scar only %.3f even without noise. More [qcnn] steps or convolutions may help.",
-            trained.quality.mean_scar_q,
-        )
+    examples = Examples(configurations=scar.configurations, scars=states[:, :1], others=states[:, 1:])
+    trained = train(
+        plan.network(scar.qubits), examples, plan.schedule, seed=seed, restarts=plan.restarts, snapshots=steps
+    )
     return {step: trained.snapshots[step] for step in steps} | {plan.schedule.steps: trained.network}
 
 

@@ -80,7 +80,7 @@ def is_drowned(campaign: Campaign) -> bool:
 def _noise_text(campaign: Campaign) -> str:
     if campaign.expected_gap is None:
         return "not estimated"
-    text = f"the scar's P1 should lead every control's by about {campaign.expected_gap:.2f} or more"
+    text = f"the scar's P1 should lead every control's by about {campaign.expected_gap:.2f}"
     if is_drowned(campaign):
         return f"{text}: NOISE MAY DROWN IT. Use fewer sites, a simpler scar, a better device or more shots"
     return text
