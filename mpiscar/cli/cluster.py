@@ -26,15 +26,16 @@ def submit(
     job_file: JobFile,
     out: Out = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the scripts, and submit nothing.")] = False,
+    only_quench: Annotated[bool, typer.Option("--only-quench", help="Submit the [quench], and no solve.")] = False,
 ) -> None:
     """Submit the stages as dependent SLURM jobs."""
     job, folder = load(job_file, out)
     from mpiscar.workflow import submit
 
     if dry_run:
-        print(submit.preview(job, job_file, folder), end="")
+        print(submit.preview(job, job_file, folder, only_quench=only_quench), end="")
         return
-    for name, number in submit.submit(job, job_file, folder).jobs.items():
+    for name, number in submit.submit(job, job_file, folder, only_quench=only_quench).jobs.items():
         print(f"{name}: job {number}")
     logging.getLogger(__name__).info(f"Follow them with: mpiscar status {folder}")
 
@@ -69,10 +70,12 @@ def supervise(
     command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...")],
     grace: Annotated[float, typer.Option(min=0, help="Seconds that the command has to stop in.")] = 225,
     idle_requeues: Annotated[int, typer.Option(min=0, help="How many starts may save nothing and be requeued.")] = 2,
+    every: Annotated[int | None, typer.Option(min=1, help="The command's own --every.")] = None,
 ) -> None:
     """In a batch script: run a command, pass it SLURM's warning, and requeue the job if it stopped early."""
     from mpiscar.parallel.slurm.supervisor import supervise
     from mpiscar.workflow.progress import last_saved
 
     point = int(os.environ["SLURM_ARRAY_TASK_ID"]) if "SLURM_ARRAY_TASK_ID" in os.environ else None
-    raise typer.Exit(supervise(command, partial(last_saved, run, point), grace=grace, idle_requeues=idle_requeues))
+    progress = partial(last_saved, run, point, every)
+    raise typer.Exit(supervise(command, progress, grace=grace, idle_requeues=idle_requeues))

@@ -101,6 +101,13 @@ class SlurmTable(Table):
     memory: str | None = Field(
         default=None, description='The memory of each node, such as `"200GB"`. Left out, the plan\'s.'
     )
+    gpus_per_node: Count | None = Field(
+        default=None,
+        description='The GPUs on each node of the solve, one for each rank. Left out, none, unless `device = "gpu"`.',
+    )
+    gpu_memory: str | None = Field(
+        default=None, description="The memory of one GPU, for the plan. Left out, a guess from its type in SLURM."
+    )
     modules: OneOrMore[Line] = Field(default=(), description="The modules that each script loads first.")
     launcher: Line | None = Field(
         default=None,
@@ -139,8 +146,8 @@ class SlurmTable(Table):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.memory:
-            parse_size(self.memory)
+        for size in filter(None, (self.memory, self.gpu_memory)):
+            parse_size(size)
         if self.time is not None and parse_time(self.time) < 60:
             raise ValueError(f'time = "{self.time}" is under a minute. Write hours like "04:00:00".')
         if self.time and self.warning and self.warning >= parse_time(self.time):

@@ -1,5 +1,6 @@
 """A job's stages as a chain of SLURM jobs."""
 
+import math
 import sysconfig
 from contextlib import suppress
 from dataclasses import replace
@@ -10,44 +11,83 @@ from mpiscar.errors import InputError, MpiscarError
 from mpiscar.files import exclusive_lock, write_atomically
 from mpiscar.parallel.slurm import commands as slurm
 from mpiscar.parallel.slurm.scripts import Place, Script, Size
+from mpiscar.parallel.slurm.site import Partition
 from mpiscar.parallel.slurm.submission import LOGS, Submission
-from mpiscar.store.store import STORE_NAME, Store
+from mpiscar.qcnn.network import Network
+from mpiscar.store.paths import RunPaths
+from mpiscar.store.store import Store
 from mpiscar.workflow import sizing
 from mpiscar.workflow.job import Job
-from mpiscar.workflow.opening import refuse_foreign_folder
+from mpiscar.workflow.opening import refuse_another_job, refuse_foreign_folder
+from mpiscar.workflow.ordering import is_current
 from mpiscar.workflow.progress import active_since
+from mpiscar.workflow.stages import STAGES
+
+_PURPOSES = {
+    "quench": "Evolve the state in time.",
+    "diagonalize": "Find the eigenstates.",
+    "classify": "Train the QCNN, and score the stored states.",
+    "report": "Measure the stored states, and write the report.",
+    "points": "Run each point of the sweep.",
+    "tables": "Join the points' tables, and write the report.",
+}
 
 
-def scripts(job: Job, job_file: Path, folder: Path) -> list[Script]:
+def scripts(job: Job, job_file: Path, folder: Path, *, only_quench: bool = False) -> list[Script]:
     """In order: each waits for the one before it."""
-    settings, node = job.slurm, sizing.target_node(job.slurm)
-    launcher = settings.launcher or ("mpirun" if find_spec("mpi4py") else "none")
-    largest = max(job.points() or [job], key=lambda each: sum(s.dimension for s in each.model.build().sectors))
-    plan = sizing.plan_on(largest, folder, node, mpi=launcher != "none")
-    solver, workers = sizing.solver_size(plan, settings, node), sizing.workers_size(largest, plan, node)
+    if only_quench and (job.quench is None or job.sweep):
+        raise InputError("--only-quench needs a job with a [quench] table and no [sweep]. Leave the option out.")
+    for file in job.qcnn.network:  # a bad one would otherwise show only after the solve
+        Network.load(file)
+    partition = sizing.target_partition(job)
+    launcher = job.slurm.launcher or ("mpirun" if find_spec("mpi4py") else "none")
     place = Place(job_file=job_file.resolve(), folder=folder.resolve(), programs=_programs())
 
-    def script(name: str, purpose: str, command: str, size: Size, *, points: int = 0) -> Script:
-        size, through = (size, launcher) if name in ("diagonalize", "points") else _for_dask(job, size, launcher)
+    def script(name: str, command: str, size: Size, through: str) -> Script:
+        purpose = _PURPOSES[name]
         return Script(
-            name=name, purpose=purpose, command=command, size=size, launcher=through, points=points,
-            settings=settings, place=place,
-        )  # fmt: skip
+            name=name, purpose=purpose, command=command, size=size, launcher=through, settings=job.slurm, place=place
+        )
 
-    if points := len(job.points()):
-        memory = max(solver.memory, workers.memory * solver.tasks_per_node / workers.tasks_per_node)
-        each = replace(solver, memory=min(memory, node.memory), seconds=max(solver.seconds, workers.seconds))
-        joining = replace(each, nodes=1, tasks_per_node=1)
-        return [
-            script("points", "Run each point of the sweep.", "run", each, points=points),
-            script("report", "Join the points' tables, and write the report.", "run", joining),
-        ]
-    chain = [
-        script("diagonalize", "Find the eigenstates.", "diagonalize", solver),
-        script("classify", "Train the QCNN, and score the stored states.", "classify", workers),
-        script("report", "Measure the stored states, and write the report.", "run", workers),
-    ]
-    return chain[1:] if _holds_the_eigenstates(job, folder) else chain
+    chain = []
+    if job.quench and not job.sweep:
+        size = sizing.quench_size(job, partition, mpi=launcher != "none")
+        chain.append(script("quench", "quench", size, launcher if size.nodes > 1 else "none"))
+    if only_quench:
+        return chain
+
+    largest = max(job.points() or [job], key=_states_in)
+    plan = sizing.plan_on(largest, folder, partition, mpi=launcher != "none")
+    solver = sizing.solver_size(plan, job.slurm, partition)
+    workers = sizing.workers_size(largest, plan, partition)
+    if job.sweep:
+        each = _size_of_an_array_task(job, solver, workers, partition)
+        array = replace(
+            script("points", "run", each, launcher), points=len(job.points()), array_size=partition.array_size
+        )
+        joining = script("tables", "run", replace(workers, nodes=1, tasks_per_node=1, memory=each.memory), "none")
+        return [array, replace(joining, name="report")]
+    if not _holds_the_eigenstates(job, folder):
+        chain.append(script("diagonalize", "diagonalize", solver, launcher))
+    workers, through = _for_dask(job, workers, launcher)
+    return [*chain, script("classify", "classify", workers, through), script("report", "run", workers, through)]
+
+
+def _states_in(job: Job) -> int:
+    return sum(sector.dimension for sector in job.model.build().sectors)
+
+
+def _size_of_an_array_task(job: Job, solver: Size, workers: Size, partition: Partition) -> Size:
+    """It takes one or more points through every stage, on the solver's ranks."""
+    points = math.ceil(len(job.points()) / partition.array_size)
+    memory = max(solver.memory, workers.memory * solver.tasks_per_node / workers.tasks_per_node)
+    if job.quench:
+        memory = max(memory, sizing.quench_size(max(job.points(), key=_states_in), partition, mpi=False).memory)
+    return replace(
+        solver,
+        memory=sizing.memory_to_ask(memory, job.slurm, partition),
+        seconds=sizing.seconds_to_ask(points * max(solver.seconds, workers.seconds), job.slurm, partition),
+    )
 
 
 def _programs() -> Path:
@@ -67,33 +107,32 @@ def _for_dask(job: Job, size: Size, launcher: str) -> tuple[Size, str]:
 
 
 def _holds_the_eigenstates(job: Job, folder: Path) -> bool:
-    if not (folder / STORE_NAME).exists():
+    if not RunPaths(folder).is_run:
         return False
     store = Store(folder)
-    if {"model": store.job["model"], "spectrum": store.attributes["selection"]} == job.identity():
-        return store.diagonalized and all(map(store.has_slice, store.slices()))
-    if any(map(store.has_slice, store.slices())) and store.published:
-        raise InputError(f"{folder} holds the eigenstates of another job. Choose another folder with --out.")
-    return False
+    solver = STAGES["diagonalize"]
+    return refuse_another_job(store, job) and is_current(solver, job, store) and solver.status(store).finished
 
 
-def preview(job: Job, job_file: Path, folder: Path) -> str:
-    chain = scripts(job, job_file, folder)
-    waits = ["", *(f"--dependency=afterok:<{script.name}> --kill-on-invalid-dep=yes " for script in chain)]
-    return "\n".join(
-        f"### sbatch {wait}{script.name}.sbatch\n{script.text()}" for script, wait in zip(chain, waits, strict=False)
-    )
+def preview(job: Job, job_file: Path, folder: Path, *, only_quench: bool = False) -> str:
+    texts = []
+    wait = ""
+    for script in scripts(job, job_file, folder, only_quench=only_quench):
+        texts.append(f"### sbatch {wait}{script.name}.sbatch\n{script.text()}")
+        wait = f"--dependency=afterok:<{script.name}> --kill-on-invalid-dep=yes "
+    return "\n".join(texts)
 
 
-def submit(job: Job, job_file: Path, folder: Path) -> Submission:
+def submit(job: Job, job_file: Path, folder: Path, *, only_quench: bool = False) -> Submission:
     """All of the chain or none of it. The scripts stay beside their logs."""
     slurm.require()
     refuse_foreign_folder(folder)
-    chain = scripts(job, job_file, folder)
+    chain = scripts(job, job_file, folder, only_quench=only_quench)
     (folder / LOGS).mkdir(parents=True, exist_ok=True)
     with exclusive_lock(folder / LOGS / ".lock"):
         _refuse_a_second_submission(folder)
-        frozen, jobs = _frozen_copy(job, job_file, folder), dict[str, str]()
+        frozen = _frozen_copy(job, job_file, folder)
+        jobs: dict[str, str] = {}
         try:
             for script in chain:
                 assert script.place
@@ -115,7 +154,9 @@ def submit(job: Job, job_file: Path, folder: Path) -> Submission:
 
 def _refuse_a_second_submission(folder: Path) -> None:
     earlier = Submission.read(folder)
-    if numbers := " ".join(dict.fromkeys(job.number for job in slurm.queued(earlier.jobs.values() if earlier else ()))):
+    queued = slurm.queued(earlier.jobs.values()) if earlier else []
+    if queued:
+        numbers = " ".join(dict.fromkeys(job.number for job in queued))
         raise InputError(f"{folder} already has jobs in the queue. Wait for them, or run: scancel {numbers}")
     if active_since(folder):
         raise InputError(f"Another mpiscar process is writing to {folder}. Wait for it to end.")

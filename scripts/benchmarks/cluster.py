@@ -1,4 +1,4 @@
-"""Dask's costs: cluster.py [scaling] [memory] [startup] [starts] [growth].
+"""Dask's costs: cluster.py [scaling] [memory] [startup] [starts] [login].
 
 `starts` starts each mode twenty times in a row, three modes at once. Under scripts/local-slurm it includes the two
 SLURM modes.
@@ -19,19 +19,12 @@ import numpy as np
 from harness import measure, print_header, print_row
 
 import mpiscar
-from mpiscar.communicator import SERIAL
 from mpiscar.parallel.dask import tls
 from mpiscar.parallel.dask.workers import open_workers
 from mpiscar.parallel.mpi.world import world
 from mpiscar.parallel.settings import DaskTable, SlurmTable
 from mpiscar.parallel.slurm import commands as slurm
 from mpiscar.qcnn.layout import enhanced_qcnn
-from mpiscar.spectrum.plan.costs import PROCESS_BYTES
-from mpiscar.spectrum.plan.planner import totals
-from mpiscar.spectrum.request import Machine
-from mpiscar.text import size_text, time_text
-from mpiscar.workflow.job import Job
-from mpiscar.workflow.planning import make_plan
 
 LARGE = {"name": "xorx", "n": 16, "n_dw": [3, 4], "delta": 0.1}  # 5,005 + 6,435 states
 
@@ -91,24 +84,17 @@ def startup(folder):
         print_row(mode, seconds, seconds - without)
 
 
-def growth(folder):
-    """Plan the 200 levels nearest an energy on three lengths, and extend the last step's growth."""
-    machine = Machine(memory=1e15, disk=1e15)
-    print_header("Lattice", "Method", "n", "Largest block", "Memory", "Core time")
-    for model, lengths, goal in (
-        ({"name": "pxp", "omega": 2.0}, (22, 24, 26), 32),
-        ({"name": "ssh"}, (16, 18, 20), 24),
-    ):
-        for method in ("shift-invert", "filter"):
-            spectrum, rows = {"target": 1.3, "count": 200, "method": method}, {}
-            for n in lengths:
-                tasks = make_plan(Job(model=model | {"n": n}, spectrum=spectrum), machine, SERIAL).tasks()
-                data = max(task.cost.bytes_per_rank(1) for task in tasks) - PROCESS_BYTES
-                rows[n] = np.array([max(task.size.dimension for task in tasks), data, totals(tasks, 1)[0]])
-            before, last = lengths[-2:]
-            rows[goal] = rows[last] * (rows[last] / rows[before]) ** ((goal - last) / (last - before))
-            for n, (dimension, data, seconds) in rows.items():
-                print_row(model["name"], method, n, dimension, size_text(data + PROCESS_BYTES), time_text(seconds))
+def login(folder):
+    """What `submit` costs a login node, for the 200 levels nearest an energy."""
+    folder.mkdir(exist_ok=True)
+    print_header("Model", "Dimension", "Seconds", "Peak MB")
+    for model in ({"name": "pxp", "n": 30, "boundary": "periodic"}, {"name": "pxp", "n": 38}):
+        lines = [f"model.{key} = {json.dumps(value)}" for key, value in model.items()]
+        lines += ["spectrum = {target = 1.3, count = 200}", 'slurm = {memory = "256GB", nodes = 4}']
+        (folder / "job.toml").write_text("\n".join(lines))
+        cost = measure(["mpiscar", "submit", folder / "job.toml", "--out", folder / "run", "--dry-run"])
+        dimension = mpiscar.model(**model).build().sector().dimension
+        print_row(" ".join(map(str, model.values())), dimension, cost.seconds, cost.megabytes)
 
 
 def starts(folder):
@@ -149,7 +135,7 @@ if __name__ == "__main__":
     if sys.argv[1:2] == ["--start"]:
         start_once(*sys.argv[2:])
     else:
-        parts = {part.__name__: part for part in (scaling, memory, startup, starts, growth)}
+        parts = {part.__name__: part for part in (scaling, memory, startup, starts, login)}
         with tempfile.TemporaryDirectory() as scratch:
             for name in sys.argv[1:] or parts:
                 parts[name](Path(scratch) / name)

@@ -13,6 +13,7 @@ from mpiscar.errors import InputError
 from mpiscar.parallel.settings import DaskTable, SlurmTable, parse_time
 from mpiscar.parallel.slurm import commands as slurm
 from mpiscar.parallel.slurm.scripts import templates
+from mpiscar.parallel.slurm.site import Partition
 from mpiscar.settings import validated
 from mpiscar.workflow import sizing, submit
 from mpiscar.workflow.job import Job
@@ -91,11 +92,73 @@ def test_a_sweep_is_an_array_and_then_one_job(tmp_path, no_slurm):
 
 def test_the_grant_holds_the_plan_that_the_run_will_make(tmp_path):
     job = Job(model={"name": "xorx", "n": 17, "n_dw": [3, 4, 5]}, spectrum={"method": "dense"})
-    node = slurm.Node(cores=64, memory=6e9, seconds=1200, count=8)
-    plan = sizing.plan_on(job, tmp_path, node, mpi=True)
-    size = sizing.solver_size(plan, job.slurm, node)
-    assert (size.nodes, size.seconds) == (1, 1200)
-    assert size.tasks_per_node * max(task.cost.bytes_per_rank(task.ranks) for task in plan.tasks()) < size.memory <= 6e9
+    partition = Partition(cores=64, memory=6e9, seconds=1200, nodes=8)
+    plan = sizing.plan_on(job, tmp_path, partition, mpi=True)
+    size = sizing.solver_size(plan, job.slurm, partition)
+    largest = max(task.bytes_per_rank(task.ranks, plan.machine) for task in plan.tasks())
+    assert (size.nodes, size.seconds, size.gpus_per_node) == (1, 1200, 0)
+    assert size.tasks_per_node * largest < size.memory <= 6e9
+
+
+@pytest.fixture
+def texts_on(monkeypatch, tmp_path):
+    """The scripts of a job, on a cluster of one partition."""
+
+    def texts(partition, **tables):
+        monkeypatch.setattr(slurm, "is_set_up", lambda program="sinfo": True)
+        monkeypatch.setattr(sizing, "describe_partition", lambda name: partition)
+        job = write_job(tmp_path, **{"model": MODEL} | tables)
+        return [script.text() for script in submit.scripts(Job.load(job), job, tmp_path / "run")]
+
+    return texts
+
+
+GPU_NODES = Partition(cores=32, memory=200e9, nodes=4, seconds=3600, gpus=4, gpu_memory=80e9)
+
+
+def test_gpus_are_asked_for_the_solve_alone_and_only_when_wanted(texts_on):
+    assert "gpu" not in "".join(
+        line for text in texts_on(GPU_NODES) for line in text.splitlines() if "SBATCH --g" in line
+    )
+    solve, *later = texts_on(GPU_NODES, slurm={"gpus_per_node": 2})
+    assert "#SBATCH --ntasks-per-node=2\n#SBATCH --cpus-per-task=1\n#SBATCH --gres=gpu:2\n" in solve
+    assert "--gres" not in "".join(later)
+    assert "#SBATCH --gres=gpu:1\n" in texts_on(GPU_NODES, spectrum={"device": "gpu"})[0]
+    typed = texts_on(GPU_NODES, slurm={"gpus_per_node": 2, "options": ["--gres=gpu:h100:2"]})[0]
+    assert typed.count("--gres") == 1
+
+
+@pytest.mark.parametrize(
+    ("keys", "most"),
+    [
+        ({"nodes": 5}, "4 nodes"),
+        ({"memory": "201GB"}, "200 GB on a node"),
+        ({"gpus_per_node": 8}, "4 GPUs"),
+        ({"time": "2:00:00"}, "01:00:00"),
+    ],
+)
+def test_what_the_site_cannot_grant_is_refused(texts_on, keys, most):
+    with pytest.raises(InputError, match=f"at most {most}.* Lower slurm.{next(iter(keys))}"):
+        texts_on(GPU_NODES, slurm=keys)
+
+
+def test_a_quench_is_a_job_of_its_own_and_can_go_without_the_solve(texts_on, tmp_path):
+    quench, solve, *_ = texts_on(GPU_NODES, model={"name": "pxp", "n": 10}, quench={}, slurm={"gpus_per_node": 2})
+    assert "--gres=gpu:1\n" in quench and "    mpiscar quench " in quench
+    assert "--gres=gpu:2\n" in solve
+    job = write_job(tmp_path, model={"name": "pxp", "n": 36, "boundary": "periodic"}, quench={})
+    (alone,) = submit.scripts(Job.load(job), job, tmp_path / "run", only_quench=True)
+    assert alone.size.memory < 20e9
+
+
+def test_a_damaged_network_is_refused_before_anything_is_queued(texts_on, tmp_path):
+    (tmp_path / "network.json").write_text("{")
+    with pytest.raises(InputError, match="cannot read the network"):
+        texts_on(GPU_NODES, qcnn={"network": "network.json"})
+
+
+def test_a_site_that_does_not_schedule_memory_is_asked_for_none(texts_on):
+    assert "--mem" not in "".join(texts_on(Partition(cores=8, memory=2**20, schedules_memory=False)))
 
 
 def test_submitting_without_slurm_says_so_and_writes_nothing(tmp_path, no_slurm):

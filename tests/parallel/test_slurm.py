@@ -3,6 +3,7 @@
 import re
 import shlex
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -42,7 +43,7 @@ def test_sbatch_reads_our_quoting_and_a_second_submission_is_refused(slurm, tmp_
 @pytest.mark.timeout(600)
 def test_a_job_signalled_mid_solve_requeues_and_runs_through_every_stage(slurm, tmp_path):
     network = with_random_angles(enhanced_qcnn(6), np.random.default_rng(0))
-    (tmp_path / "network.json").write_text(network.to_json().replace('"sliding": false', '"sliding": true'))
+    (tmp_path / "network.json").write_text(replace(network, sliding=True).to_json())
     tables = {
         "model": {"name": "xorx", "n": 15, "n_dw": 3, "delta": 0.1},
         "spectrum": {"window": [-100, 100], "method": "shift-invert", "symmetries": "none"},
@@ -67,13 +68,32 @@ def test_a_job_signalled_mid_solve_requeues_and_runs_through_every_stage(slurm, 
 
 
 @pytest.mark.slow
-def test_a_sweep_runs_as_an_array(slurm, tmp_path):
-    tables = {"model": MODEL | {"n": 7}, "qcnn": {"steps": 10, "restarts": 1}, "sweep": {"model.delta": [0.1, 0.3]}}
-    job, run = write_job(tmp_path, **tables, slurm={"launcher": "srun"}), tmp_path / "run"
+@pytest.mark.timeout(600)
+def test_the_readmes_first_job_runs_on_two_nodes(slurm, tmp_path):
+    first = re.search(r"mpiscar run (jobs/\S+)", (ROOT / "README.md").read_text())[1]
+    job, run = tmp_path / "job.toml", tmp_path / "run"
+    job.write_text((ROOT / first).read_text() + "\n[slurm]\nnodes = 2\nranks_per_node = 1\n")
+    numbers = re.findall(r"job (\d+)", slurm.mpiscar("submit", job, "--out", run).stdout)
+    assert slurm.drain() == dict.fromkeys(numbers, "COMPLETED"), logs(run)
+    assert "on 2 ranks" in logs(run)
+    assert "mode mpi, workers 2" in logs(run)
+    assert "secret link is in" in logs(run)
+    assert "http://" not in logs(run)
+    assert mpiscar.open_run(run).verdict == "scars"
+
+
+@pytest.mark.slow
+def test_a_sweep_runs_as_an_array_that_has_fewer_tasks_than_it_has_points(slurm, tmp_path):
+    tables = {
+        "model": MODEL | {"n": 7},
+        "qcnn": {"steps": 10, "restarts": 1},
+        "sweep": {"model.delta": [0.1, 0.2, 0.3]},
+    }
+    job, run = write_job(tmp_path, **tables, slurm={"launcher": "srun", **TWO_NODES}), tmp_path / "run"
     array, joining = re.findall(r"job (\d+)", slurm.mpiscar("submit", job, "--out", run).stdout)
     job.write_text("edited while the jobs wait")
     assert slurm.drain() == dict.fromkeys([f"{array}_0", f"{array}_1", joining], "COMPLETED"), logs(run)
-    assert mpiscar.open_run(run).table().groupby("model.delta")["q"].count().to_dict() == {0.1: 32, 0.3: 32}
+    assert mpiscar.open_run(run).table().groupby("model.delta")["q"].count().to_dict() == {0.1: 32, 0.2: 32, 0.3: 32}
     assert (run / "report.html").exists()
 
 

@@ -102,6 +102,7 @@ class Costs:
     def least_limit(self, planned: PlannedJob) -> int:
         """Below this the job is not worth sending."""
         reached = self.limit_reached(planned)
+        margin: float
         if reached:
             margin = _SECOND_TRY_MARGIN if self.measured else _AMPLE_MARGIN
         else:

@@ -1,4 +1,4 @@
-"""SLURM's commands: submitting, and asking about jobs and nodes."""
+"""SLURM's commands: submitting, and asking about jobs."""
 
 import math
 import os
@@ -11,22 +11,12 @@ from pathlib import Path
 
 from mpiscar.errors import InputError, MpiscarError
 from mpiscar.parallel.mpi.launcher import users_environment
-from mpiscar.parallel.settings import SlurmTable, parse_time
+from mpiscar.parallel.settings import SlurmTable
 
 _CONFIGURATIONS = ("/etc/slurm/slurm.conf", "/etc/slurm-llnl/slurm.conf", "/run/slurm/conf/slurm.conf")
 _JOB_VARIABLES = ("SLURM_", "SLURMD_", "SRUN_", "CUDA_VISIBLE_DEVICES")
 _CLIENT_VARIABLES = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "SLURM_JWT")
 _MEMORY_OPTIONS = ("--mem", "--mem-per-cpu", "--mem-per-gpu")
-
-
-@dataclass(frozen=True)
-class Node:
-    """The smallest node of a partition. `seconds` is the partition's time limit, and `count` its nodes."""
-
-    cores: int
-    memory: float
-    seconds: int | None = None
-    count: int = 1
 
 
 @dataclass(frozen=True)
@@ -108,23 +98,6 @@ def queued(numbers: Collection[str], *, timeout: float = 60) -> list[QueuedJob]:
     return [QueuedJob(*line.split("|")) for line in lines.splitlines()]
 
 
-def node_of(partition: str | None) -> Node:
-    lines = call("sinfo", "--noheader", "--exact", "--format=%P %c %m %l %D", timeout=20).splitlines()
-    rows, wanted = [line.split() for line in lines], partition.split(",") if partition else []
-    chosen = [row for row in rows if (row[0].rstrip("*") in wanted if wanted else row[0].endswith("*"))]
-    if not chosen:
-        names = ", ".join(sorted({row[0].rstrip("*") for row in rows}))
-        problem = f"has no partition {partition!r}" if partition else "has no default partition"
-        raise InputError(f"This cluster {problem}. Set slurm.partition to one of {names}.")
-    limits = [parse_time(row[3]) for row in chosen if row[3][0].isdigit()]
-    return Node(
-        min(int(row[1]) for row in chosen),
-        min(int(row[2]) for row in chosen) * 2.0**20,
-        min(limits, default=None),
-        sum(int(row[4]) for row in chosen),
-    )
-
-
 def option(name: str, value: object) -> str:
     """An option for an #SBATCH line. sbatch splits these itself, and no shell sees them."""
     text = str(value)
@@ -149,6 +122,10 @@ def site_options(settings: SlurmTable) -> list[str]:
 def sets_memory(settings: SlurmTable) -> bool:
     """Whether the user's own options ask for memory. sbatch refuses two ways of asking."""
     return any(text.partition("=")[0] in _MEMORY_OPTIONS for text in settings.options)
+
+
+def sets_gpus(settings: SlurmTable) -> bool:
+    return any(text.startswith(("--gres=gpu", "--gpus")) for text in settings.options)
 
 
 def memory_text(size: float) -> str:

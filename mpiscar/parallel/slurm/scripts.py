@@ -9,7 +9,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from mpiscar.parallel.settings import SlurmTable, launch_command
-from mpiscar.parallel.slurm.commands import limit_text, memory_text, option, sets_memory, site_options
+from mpiscar.parallel.slurm.commands import limit_text, memory_text, option, sets_gpus, sets_memory, site_options
+from mpiscar.parallel.slurm.site import DEFAULT_ARRAY_SIZE
 from mpiscar.parallel.slurm.submission import LOGS
 
 _LONGEST_WARNING = 300  # seconds
@@ -18,11 +19,12 @@ _GRACE_SHARE = 0.75  # of the warning; the rest is for ending the ranks and requ
 
 @dataclass(frozen=True, kw_only=True)
 class Size:
-    """`memory` is bytes on each node."""
+    """`memory` is bytes on each node, or 0 to leave it to the site."""
 
     nodes: int = 1
     tasks_per_node: int = 1
     cores_per_task: int = 1
+    gpus_per_node: int = 0
     memory: float
     seconds: float
 
@@ -38,7 +40,7 @@ class Place:
 
 @dataclass(frozen=True, kw_only=True)
 class Script:
-    """Runs `mpiscar COMMAND`. With `points` it is a job array over a sweep."""
+    """Runs `mpiscar COMMAND`. With `points` it is a job array over a sweep, of at most `array_size` tasks."""
 
     name: str
     purpose: str
@@ -46,6 +48,7 @@ class Script:
     size: Size
     launcher: str = "mpirun"
     points: int = 0
+    array_size: int = DEFAULT_ARRAY_SIZE
     idle_requeues: int | None = None
     settings: SlurmTable = field(default_factory=SlurmTable)
     place: Place | None = None
@@ -75,14 +78,19 @@ class Script:
         command = f'mpiscar supervise "$run" --grace {int(self._warning * _GRACE_SHARE)}'
         if self.idle_requeues:
             command += f" --idle-requeues {self.idle_requeues}"
-        return command
+        return command + self._every
 
     def _launch(self) -> str:
         launcher = launch_command(self.launcher, nodes=self.size.nodes, ranks_per_node=self.size.tasks_per_node)
         command = f'{shlex.join([*launcher, "mpiscar"])} {self.command} "$job" --out "$run"'
         if self.points:
             command += ' --point "$SLURM_ARRAY_TASK_ID"'
-        return command
+        return command + self._every
+
+    @property
+    def _every(self) -> str:
+        """In a sweep too large for one array, task I takes the points I, I + array_size, and so on."""
+        return f" --every {self.array_size}" if self.points > self.array_size else ""
 
     @property
     def _warning(self) -> int:
@@ -96,7 +104,8 @@ class Script:
             "nodes": size.nodes,
             "ntasks-per-node": size.tasks_per_node,
             "cpus-per-task": size.cores_per_task,
-            "mem": None if sets_memory(self.settings) else memory_text(size.memory),
+            "gres": f"gpu:{size.gpus_per_node}" if size.gpus_per_node and not sets_gpus(self.settings) else None,
+            "mem": memory_text(size.memory) if size.memory and not sets_memory(self.settings) else None,
             "time": limit_text(size.seconds),
             "array": self._array(),
             "chdir": self.place.folder if self.place else None,
@@ -111,7 +120,7 @@ class Script:
     def _array(self) -> str | None:
         if not self.points:
             return None
-        indices = f"0-{self.points - 1}"
+        indices = f"0-{min(self.points, self.array_size) - 1}"
         return f"{indices}%{self.settings.array_limit}" if self.settings.array_limit else indices
 
 

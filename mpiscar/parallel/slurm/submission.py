@@ -1,15 +1,15 @@
 """The record, in a run's folder, of the SLURM jobs that were last submitted for it."""
 
-import json
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from mpiscar.files import write_atomically
+from mpiscar.errors import MpiscarError
+from mpiscar.files import read_json, write_json
 
 LOGS = "slurm"
 
-_FORMAT_VERSION = 1
+_FORMAT_VERSION = 2
 _RECORD = f"{LOGS}/jobs.json"
 
 
@@ -22,11 +22,10 @@ class Submission:
     @classmethod
     def read(cls, folder: Path) -> "Submission | None":
         """No work depends on the record, so one that cannot be read counts as none."""
-        with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
-            record = json.loads((folder / _RECORD).read_bytes())
-            if record["format_version"] == _FORMAT_VERSION:
-                return cls({name: str(int(number)) for name, number in record["jobs"].items()})
+        with suppress(MpiscarError, OSError, ValueError, KeyError, TypeError, AttributeError):
+            record = read_json(folder / _RECORD, newest=_FORMAT_VERSION)
+            return cls({name: str(int(number)) for name, number in record["jobs"].items()})
         return None
 
     def write(self, folder: Path) -> None:
-        write_atomically(folder / _RECORD, json.dumps({"format_version": _FORMAT_VERSION, "jobs": self.jobs}))
+        write_json(folder / _RECORD, {"jobs": self.jobs}, version=_FORMAT_VERSION)
