@@ -55,6 +55,7 @@ class Table(BaseModel):
         if not isinstance(data, Mapping):
             return data
         keys = {name: field.alias or name for name, field in cls.model_fields.items()}
+        keys |= {name: name for name in cls.added_tables()}
         names = {spelling.lower(): name for name, key in keys.items() for spelling in (name, key)}
         spelled = {}
         for key, value in data.items():
@@ -63,10 +64,18 @@ class Table(BaseModel):
                 raise ValueError(f"unknown key '{key}'. {suggestion(str(key), list(keys.values()))}")
             if keys[name] in spelled:
                 raise ValueError(f"the key '{keys[name]}' is given twice. Keep one.")
-            if isinstance(value, bool) and "bool" not in str(cls.model_fields[name].annotation):
+            if isinstance(value, bool) and "bool" not in str(getattr(cls.model_fields.get(name), "annotation", "")):
                 raise ValueError(f"'{key}' cannot be true or false. Give it a value.")
             spelled[keys[name]] = value
+        for name, table in cls.added_tables().items():
+            if name in spelled:
+                spelled[name] = validated(table, spelled[name], source=name)
         return spelled
+
+    @classmethod
+    def added_tables(cls) -> "Mapping[str, type[Table]]":
+        """The tables that it takes besides its fields."""
+        return {}
 
     def record(self) -> dict[str, Any]:
         """Every setting, defaults included, as JSON values under the job file's keys."""
@@ -81,18 +90,22 @@ def validated(table: type[TableType], data: Mapping[str, Any], *, source: str, f
     try:
         return table.model_validate(data, context=folder)
     except ValidationError as error:
-        problems: dict[str, str] = {}
-        for problem in error.errors():
-            # Pydantic puts the names of a union's members in the path; the first complaint is enough.
-            path = [p for p in problem["loc"] if isinstance(p, int) or (p.isidentifier() and p not in _TYPE_NAMES)]
-            key = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in path).lstrip(".")
-            message = problem["msg"].removeprefix("Value error, ")
-            if problem["type"] == "missing":
-                message = "this is required, but missing."
-            elif problem["type"] != "value_error":
-                message = f"{message[0].lower()}{message[1:]}, not {problem['input']!r}."
-            problems.setdefault(key, f"{key}: {message}" if key else message)
-        raise InputError(f"{source}: " + "\n  ".join(problems.values())) from None
+        raise explained(error, source) from None
+
+
+def explained(error: ValidationError, source: str) -> InputError:
+    problems: dict[str, str] = {}
+    for problem in error.errors():
+        # Pydantic puts the names of a union's members in the path; the first complaint is enough.
+        path = [p for p in problem["loc"] if isinstance(p, int) or (p.isidentifier() and p not in _TYPE_NAMES)]
+        key = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in path).lstrip(".")
+        message = problem["msg"].removeprefix("Value error, ")
+        if problem["type"] == "missing":
+            message = "this is required, but missing."
+        elif problem["type"] != "value_error":
+            message = f"{message[0].lower()}{message[1:]}, not {problem['input']!r}."
+        problems.setdefault(key, f"{key}: {message}" if key else message)
+    return InputError(f"{source}: " + "\n  ".join(problems.values()))
 
 
 _TYPE_NAMES = {"int", "float", "str", "bool"}

@@ -6,6 +6,8 @@ import os
 import sys
 from contextlib import redirect_stdout
 
+from mpiscar.cli.extensions import load_extensions
+from mpiscar.cli.failures import report
 from mpiscar.parallel.mpi.launcher import launched_rank, launched_size, prepare_process
 from mpiscar.workflow.stages import STAGES
 
@@ -14,16 +16,16 @@ def main() -> None:
     gc.set_threshold(100_000)  # the default spends a fifth of start-up scanning freshly imported modules
     prepare_process()
     rank = launched_rank()
-    collective = _is_collective(sys.argv[1:])
-    if rank and not collective:
-        return
-    from mpiscar.cli.commands import app
-    from mpiscar.cli.failures import report
-    from mpiscar.parallel.stopping import listen_for_stop
-
-    listen_for_stop()
-    _log_progress(rank)
     try:
+        load_extensions()
+        collective = _is_collective(sys.argv[1:])
+        if rank and not collective:
+            return
+        from mpiscar.cli.commands import app
+        from mpiscar.parallel.stopping import listen_for_stop
+
+        listen_for_stop()
+        _log_progress(rank)
         if collective and launched_size() > 1:
             from mpiscar.parallel.mpi.world import failing_together, world
 

@@ -22,7 +22,7 @@ app.add_typer(hardware.app, name="hardware")
 
 @app.callback(invoke_without_command=True)
 def front_door(context: typer.Context, version: Annotated[bool, typer.Option("--version")] = False) -> None:
-    """Find quantum many-body scars in spin chains. Any command also runs under mpirun."""
+    """Find quantum many-body scars. Any command also runs under mpirun."""
     if context.invoked_subcommand is None:
         print(f"mpiscar {__version__}" if version else context.get_help())
 

@@ -7,7 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mpiscar.errors import InputError
+from mpiscar.qcnn.records import Training
 from mpiscar.results.analysis import RunAnalysis
+from mpiscar.results.notebook import as_html
+from mpiscar.store.identity import model_text
 from mpiscar.store.store import Store
 
 if TYPE_CHECKING:
@@ -18,18 +21,34 @@ if TYPE_CHECKING:
 
 
 class Run(RunAnalysis):
-    """Read-only and lazy. It never starts MPI."""
+    """The eigenstates of a run, with all that its stages found. It is read-only and lazy, and never starts MPI.
+
+    `mpiscar.solve`, `mpiscar.run` and `mpiscar.open_run` give one.
+    """
+
+    keep_alive: object = None  # the sweep of a point, whose temporary folder would go with it
 
     def __init__(self, folder: str | Path) -> None:
         self.store = Store(folder)
         self.folder = self.store.folder
 
     def __repr__(self) -> str:
-        model = self.store.job["model"]
-        return f"<Run of {model['name']}, n = {model['n']}, in {self.folder}>"
+        return f"<{self._heading()}>"
+
+    def _repr_html_(self) -> str:
+        return as_html(self._heading(), self.table)
+
+    def _heading(self) -> str:
+        done = ", ".join(self.store.published) or "nothing yet"
+        return f"Run of {model_text(self.store.job['model'])}, in {self.folder}; done: {done}"
 
     def table(self) -> "pd.DataFrame":
-        """A row for each eigenstate, by ascending energy, with the columns of the stages that have run."""
+        """A row for each eigenstate, by ascending energy, with the columns of the stages that have run.
+
+        >>> run = mpiscar.solve(mpiscar.model("xorx", n=8, n_dw=2))
+        >>> run.table().query("known_scar")[["sector", "energy"]].round(6).to_numpy().tolist()
+        [[2.0, -1.4]]
+        """
         import pandas as pd
 
         return pd.DataFrame(self.stored.table())
@@ -38,9 +57,10 @@ class Run(RunAnalysis):
         """The network that gives the table's q. It exports with `to_qiskit()`, `to_qasm()` and `to_json()`."""
         from mpiscar.qcnn.network import Network
 
-        if not self.store.published.get("train", {}).get("networks"):
+        training = self.store.record(Training)
+        if not training or not training.networks:
             raise InputError(f"{self.folder} has no network. Run `mpiscar train` on a model with known scars.")
-        return Network.load(self.folder / self.store.published["train"]["networks"][0])
+        return Network.load(self.folder / training.networks[0])
 
     def state(self, row: Any) -> tuple[np.ndarray, np.ndarray]:
         """Eigenstates in the site basis, over their whole sector.
@@ -51,6 +71,11 @@ class Run(RunAnalysis):
         Returns:
             The sector's configurations, ascending, and the amplitudes on them: a vector for one row, and a column
             for each of several.
+
+        >>> run = mpiscar.solve(mpiscar.model("pxp", n=6))
+        >>> configurations, amplitudes = run.state([0, 1])
+        >>> configurations.tolist(), amplitudes.shape
+        ([0, 2, 4, 8, 10, 16, 18, 20], (8, 2))
         """
         from mpiscar.results.states import read_states
 

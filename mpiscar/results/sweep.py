@@ -1,46 +1,87 @@
 """A sweep as the Python API shows it."""
 
 import json
+from collections.abc import Callable, Iterator
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mpiscar.errors import MpiscarError
+from mpiscar.errors import InputError, MpiscarError
 from mpiscar.files import visible
+from mpiscar.results.notebook import as_html
 from mpiscar.results.run import Run
 from mpiscar.store.manifest import Manifest
 from mpiscar.store.paths import RunPaths
+from mpiscar.text import counted
 
 if TYPE_CHECKING:
     import pandas as pd
 
 SEED_KEYS = ("seed", "model.disorder_seed")
-_NOT_AVERAGED = ("residual", "sector", "block", "degeneracy", "basis_fixed", "classifier")
+_NOT_AVERAGED = ("residual", "sector", "degeneracy", "basis_fixed", "fragment", "has_vector")
 
 
 class Sweep:
-    """Read-only and lazy. `sweep[i]` is the run of point i, whose swept keys are `sweep.points[i].values`."""
+    """The points of a sweep. `sweep[i]` is the run of point i, whose swept keys are `sweep.points[i].values`.
+
+    It is read-only and lazy.
+
+    >>> job = {"model": {"name": "xorx", "n": 6, "n_dw": 1}, "sweep": {"model.delta": [0.1, 0.2]}}
+    >>> sweep = mpiscar.run(job, until="diagonalize")
+    >>> sweep.points[1].values, len(sweep[1].table())
+    ({'model.delta': 0.2}, 10)
+    """
 
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder).resolve()
         self.points = Manifest.read(self.folder).points
 
     def __repr__(self) -> str:
-        return f"<Sweep of {len(self)} points in {self.folder}>"
+        return f"<{self._heading()}>"
+
+    def _repr_html_(self) -> str:
+        import pandas as pd
+
+        return as_html(self._heading(), lambda: pd.DataFrame([point.values for point in self.points]))
+
+    def _heading(self) -> str:
+        return f"Sweep of {counted(len(self), 'point')} over {', '.join(self.points[0].values)}, in {self.folder}"
 
     def __len__(self) -> int:
         return len(self.points)
 
+    def __iter__(self) -> Iterator[Run]:
+        return (self[point] for point in range(len(self)))
+
     def __getitem__(self, point: int) -> Run:
+        if not isinstance(point, Integral) or not -len(self) <= point < len(self):
+            raise _NoSuchPoint(f"There is no point {point!r}: the sweep has {len(self)}, numbered from 0.")
         if not visible(RunPaths(self.points[point].folder).store):
             raise MpiscarError(f"Point {point} of {self.folder} has not run yet. Running the job again resumes it.")
-        return Run(self.points[point].folder)
+        run = Run(self.points[point].folder)
+        run.keep_alive = self
+        return run
 
-    def table(self) -> "pd.DataFrame":
-        """The rows of every point, after its number and a column for each swept key."""
+    def gather(self, frame_of: "Callable[[Run], pd.DataFrame]") -> "pd.DataFrame":
+        """Join a table of each point.
+
+        Args:
+            frame_of: Gives the table of one run.
+
+        Returns:
+            The rows of every point, after its number and a column for each swept key.
+        """
         import pandas as pd
 
-        tables = [pd.DataFrame(self._labels(i) | self[i].stored.table()) for i in range(len(self))]
-        return pd.concat(tables, ignore_index=True)
+        frames = []
+        for point, run in enumerate(self):
+            frame = frame_of(run)
+            frames.append(pd.concat([pd.DataFrame(self._labels(point), index=frame.index), frame], axis=1))
+        return pd.concat([frame for frame in frames if len(frame)] or frames[:1], ignore_index=True)
+
+    def table(self) -> "pd.DataFrame":
+        """Every state of every point."""
+        return self.gather(Run.table)
 
     def summary(self) -> "pd.DataFrame":
         """A row for each setting of the keys other than seeds: means over its states, with errors over the seeds.
@@ -50,23 +91,29 @@ class Sweep:
         """
         import pandas as pd
 
-        rows = []
-        for i in range(len(self)):
-            run = self[i]
-            table = run.table()
-            fixed = table[table["basis_fixed"].astype(bool)].drop(columns=list(_NOT_AVERAGED), errors="ignore")
-            rows.append(self._labels(i) | {"states": len(table), **fixed.astype(float).mean()})
-            rows[-1]["spacing_ratio"] = run.findings.mean_spacing_ratio
-        means = pd.DataFrame(rows).drop(columns=["point", *SEED_KEYS], errors="ignore")
+        means = pd.DataFrame([self._labels(point) | _means(run) for point, run in enumerate(self)])
+        means = means.drop(columns=["point", *SEED_KEYS], errors="ignore")
         keys = [key for key in self.points[0].values if key not in SEED_KEYS]
         groups = means.groupby(keys or (lambda _: 0), sort=False, dropna=False)
-        summary = groups.size().to_frame("seeds")
+        columns = {"seeds": groups.size()}
         for column in means.columns.drop(keys):
-            summary[column], summary[f"{column}_error"] = groups[column].mean(), groups[column].sem()
-        return summary.reset_index(drop=not keys)
+            columns[column] = groups[column].mean()
+            columns[f"{column}_error"] = groups[column].sem()
+        return pd.DataFrame(columns).reset_index(drop=not keys)
 
     def _labels(self, point: int) -> dict[str, Any]:
         return {"point": point} | {key: _cell(value) for key, value in self.points[point].values.items()}
+
+
+class _NoSuchPoint(InputError, IndexError):
+    pass
+
+
+def _means(run: Run) -> dict[str, Any]:
+    table = run.table()
+    fixed = table[table["basis_fixed"].astype(bool)].drop(columns=list(_NOT_AVERAGED), errors="ignore")
+    numbers = fixed.select_dtypes(["integer", "floating", "bool"]).astype(float)
+    return {"states": len(table), **numbers.mean(), "spacing_ratio": run.findings.mean_spacing_ratio}
 
 
 def _cell(value: Any) -> Any:

@@ -25,3 +25,9 @@ def _without_unset(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_without_unset(item) for item in value]
     return value
+
+
+def model_text(record: Mapping[str, Any]) -> str:
+    """A stored model's name and size, without loading its preset."""
+    size = f"shape = {record['shape']}" if record.get("shape") else f"n = {record.get('n')}"
+    return f"{record['name']}, {size}"

@@ -6,15 +6,19 @@ their methods.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
     from mpiscar.report.page import Section
     from mpiscar.results.sweep import Sweep
+    from mpiscar.settings import Table
     from mpiscar.spectrum.request import Machine
     from mpiscar.store.published import Record
+    from mpiscar.store.records import SliceKey
     from mpiscar.store.store import Store
     from mpiscar.workflow.context import Context
     from mpiscar.workflow.job import Job
@@ -46,6 +50,7 @@ class Stage:
     Attributes:
         name: Its name in `needs`, in `until=` and in the log.
         help: The help of the command `mpiscar NAME JOB`. A stage without one has no command.
+        settings: A subclass of `Table`, which gives the job a table of the stage's name: see `Job.settings_of`.
         needs: The stages whose results it reads. They run first, but for those that the job does not want. A stage
             that does not need "diagonalize", directly or through another, runs without eigenstates.
         then: Stages that its command also runs, after it.
@@ -58,6 +63,7 @@ class Stage:
 
     name: str
     help: str = ""
+    settings: type[Table] | None = None
     needs: tuple[str, ...] = ("diagonalize",)
     then: tuple[str, ...] = ()
     version: int = 1
@@ -83,12 +89,21 @@ class Stage:
         """Every setting and file content that its result depends on, as JSON values. It must be quick.
 
         The model and the choice of levels need no mention, since a folder holds only one of each.
+        By default it is the stage's own table.
         """
-        return None
+        return job.settings_of(self).record() if self.settings else None
 
     def run(self, context: Context) -> Record | None:
         """Do the work. The stage counts as finished once the record that rank 0 returns is stored."""
         raise NotImplementedError(f"The stage '{self.name}' has no method run(context).")
+
+    def sift(self, context: Context, keys: Sequence[SliceKey]) -> Mapping[SliceKey, ArrayLike]:
+        """Where a job keeps only some vectors: measure these new slices, and name the states whose vectors to keep.
+
+        It is called on rank 0 while the solver is still at work, so no stage has finished. `map_states` covers the
+        slices that are solved, and `run` later finds their batches done.
+        """
+        return {}
 
     def faults(self, store: Store) -> list[str]:
         """What is wrong with the files outside the store that its record names. `mpiscar verify` prints them."""

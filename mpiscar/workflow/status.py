@@ -6,6 +6,7 @@ from pathlib import Path
 from mpiscar.errors import MpiscarError
 from mpiscar.parallel.slurm import commands as slurm
 from mpiscar.parallel.slurm.submission import LOGS, Submission
+from mpiscar.store.identity import model_text
 from mpiscar.store.manifest import Manifest, Point
 from mpiscar.store.paths import RunPaths
 from mpiscar.store.store import Store
@@ -45,8 +46,7 @@ def _run(folder: Path) -> list[str]:
         rows.append(f"  {name:13}{state:13}{detail}".rstrip())
     finished = all(stage.finished for stage in listed.values())
     verdict = "running" if since else "finished" if finished else "not running; `mpiscar run` continues it"
-    model = store.job["model"]
-    return [f"{folder}: {model['name']}, n = {model['n']}, {verdict}", *rows]
+    return [f"{folder}: {model_text(store.job['model'])}, {verdict}", *rows]
 
 
 def _status(store: Store, name: str) -> StageStatus:

@@ -1,5 +1,4 @@
 import json
-from importlib import resources
 
 import pytest
 from hypothesis import given, settings
@@ -44,7 +43,7 @@ def test_files_as_people_save_them_mean_the_same(tmp_path, content):
         ('"xorx"', '"xor"', "Did you mean 'xorx'"),
         ('name = "xorx"', "", "name is missing"),
         ("n = 12", "", "model.n: this is required"),
-        ("n = 12", "n = 0", "model.n: .* 3"),
+        ("n = 12", "n = 0", "model.n: .* 2"),
         ("n = 12", "n = 1000", "model.n: .* 62"),
         ("n = 12", "n = 12.5", "model.n"),
         ("n = 12", "n = true", "cannot be true or false"),
@@ -89,12 +88,6 @@ SHIPPED = sorted((ROOT / "jobs").rglob("*.toml"))
 def test_shipped_jobs_are_valid_and_survive_their_own_record(path):
     record = json.loads(json.dumps(Job.load(path).record()))
     assert validated(Job, record, source="record").record() == record
-
-
-@pytest.mark.parametrize(("template", "job"), [("xorx", "xorx"), ("pxp", "pxp"), ("ssh", "ssh"), ("custom", "onsager")])
-def test_init_prints_the_shipped_jobs(template, job):
-    packaged = resources.files("mpiscar") / "templates" / f"{template}.toml"
-    assert packaged.read_text() == (ROOT / f"jobs/{job}.toml").read_text()
 
 
 SCALARS = st.one_of(

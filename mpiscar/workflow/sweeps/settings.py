@@ -15,8 +15,10 @@ MAX_POINTS = 10_000
 
 
 class SweepTable(Table):
-    values: dict[str, tuple[Any, ...]] = Field(min_length=1)
-    keep_vectors: bool = True
+    values: dict[str, tuple[Any, ...]] = Field(
+        min_length=1, description="The lists, each written as its own key: see the example."
+    )
+    keep_vectors: bool = Field(True, description="`false` keeps each point's table and drops its eigenvectors.")
 
     @model_validator(mode="before")
     @classmethod
