@@ -5,8 +5,8 @@
 >>> round(float(table["energy"][table["reference_overlap"].idxmax()]), 1)
 1.4
 
-`model`, `solve`, `run` and `open_run` are the front door. The registries `MODELS`, `COLUMNS`, `STAGES` and `METHODS`
-take what you add. Names that need NumPy load on first use, so that the command line starts quickly.
+`model`, `solve`, `quench`, `run` and `open_run` are the front door. The registries `MODELS`, `COLUMNS`, `STAGES` and
+`METHODS` take what you add. Names that need NumPy load on first use, so that the command line starts quickly.
 """
 
 from types import ModuleType
@@ -22,20 +22,24 @@ from mpiscar.workflow.stages import STAGES
 if TYPE_CHECKING:
     from mpiscar.analysis.columns import COLUMNS, Column
     from mpiscar.models import MODELS, Lattice, Model, ModelTable, Sector, preset
+    from mpiscar.results.quench import quench
     from mpiscar.results.run import Run
     from mpiscar.results.sweep import Sweep
     from mpiscar.settings import Table
+    from mpiscar.spectrum.methods import METHODS, Method
     from mpiscar.workflow.batches import map_states
     from mpiscar.workflow.job import Job
 
 __all__ = [
     "COLUMNS",
+    "METHODS",
     "MODELS",
     "STAGES",
     "Column",
     "InputError",
     "Job",
     "Lattice",
+    "Method",
     "Model",
     "ModelTable",
     "MpiscarError",
@@ -52,6 +56,7 @@ __all__ = [
     "model",
     "open_run",
     "preset",
+    "quench",
     "run",
     "solve",
 ]
@@ -85,6 +90,14 @@ def _home(name: str) -> ModuleType:
             from mpiscar.analysis import columns
 
             return columns
+        case "quench":
+            import mpiscar.results.quench
+
+            return mpiscar.results.quench
+        case "METHODS" | "Method":
+            from mpiscar.spectrum import methods
+
+            return methods
         case "Table":
             import mpiscar.settings
 

@@ -1,4 +1,4 @@
-"""A preset, a column and a stage from outside the package. docs/extending.md shows the same three files."""
+"""A preset, a column, a stage and a method from outside the package. docs/extending.md shows the same files."""
 
 import os
 import runpy
@@ -11,7 +11,7 @@ import mpiscar
 from tests.runs import analysed
 from tests.support import ROOT, cli, write_job
 
-FILES = [ROOT / f"tests/extensions/{name}.py" for name in ("preset", "column", "stage")]
+FILES = [ROOT / f"tests/extensions/{name}.py" for name in ("preset", "column", "stage", "method")]
 MODEL = {"name": "tilted-ising", "n": 6}
 
 
@@ -23,6 +23,7 @@ def extended():
     mpiscar.MODELS.remove("tilted-ising")
     mpiscar.COLUMNS.remove("shannon")
     mpiscar.STAGES.remove("thermal")
+    mpiscar.METHODS.remove("eigh")
 
 
 def expected(transverse, beta):
@@ -63,6 +64,20 @@ def test_a_stage_runs_alone_and_again_when_its_table_changes(extended, tmp_path)
         assert run.store.published["thermal"]["energy"] == pytest.approx(expected(0.9, beta)[0])
     with pytest.raises(mpiscar.InputError, match=r"thermal: .*Did you mean 'beta'"):
         analysed(MODEL, thermal={"betta": 1})
+
+
+def test_a_method_solves_and_is_named_in_the_store(extended):
+    run = mpiscar.solve(mpiscar.model(**MODEL), method="eigh")
+    assert run.table()["shannon"][0] == pytest.approx(expected(0.9, 1)[1])
+    assert {run.store.slice_attributes(key)["method"] for key in run.store.slices()} == {"eigh"}
+
+
+def test_a_preset_whose_code_has_changed_does_not_reuse_the_old_eigenstates(extended, tmp_path):
+    analysed(MODEL, tmp_path / "run", until="diagonalize")
+    (tmp_path / "edited.py").write_text(FILES[0].read_text().replace('"Z", 0.8', '"Z", 0.8000001'))
+    runpy.run_path(str(tmp_path / "edited.py"))
+    with pytest.raises(mpiscar.InputError, match="the code of the preset 'tilted-ising'"):
+        analysed(MODEL, tmp_path / "run", until="diagonalize")
 
 
 @pytest.mark.slow

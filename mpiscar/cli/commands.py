@@ -2,7 +2,6 @@
 
 import sys
 from contextlib import suppress
-from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -42,23 +41,29 @@ def init(model: Annotated[str | None, typer.Argument(help="A preset's name; a wr
 def plan(
     job_file: JobFile,
     out: Out = None,
-    ranks: Annotated[int | None, typer.Option(min=1, help="Plan for this many ranks on one node.")] = None,
+    ranks: Annotated[int | None, typer.Option(min=1, help="Plan for this many ranks, on nodes like this one.")] = None,
+    ranks_per_node: Annotated[int | None, typer.Option(min=1, help="Default: all of them, up to 128.")] = None,
 ) -> None:
-    """Show blocks, methods, memory, disk and rough time, before any heavy work."""
+    """Show blocks, methods, memory, disk, files and rough time, before any heavy work."""
     job, folder = load(job_file, out)
     from mpiscar.parallel.mpi.world import world
+    from mpiscar.workflow.file_count import count_files
     from mpiscar.workflow.pipeline import check_early
-    from mpiscar.workflow.planning import describe, machine_for, make_plan
+    from mpiscar.workflow.planning import describe, imagined, machine_for, make_plan
 
-    machine = machine_for(job, folder, world())
-    machine = replace(machine, ranks=ranks, ranks_per_node=ranks) if ranks else machine
-    check_early(job.points() or [job], folder, EVERYTHING, world(), machine=machine)
-    if points := job.points():
-        job = max(points, key=lambda point: sum(sector.dimension for sector in point.model.build().sectors))
+    machine = imagined(machine_for(job, folder, world()), ranks, ranks_per_node)
+    points = job.points() or [job]
+    check_early(points, folder, EVERYTHING, world(), machine=machine)
+    largest = max(points, key=lambda point: sum(sector.dimension for sector in point.model.build().sectors))
+    if job.sweep:
         print(f"The sweep has {len(points):,} points. This is the largest.\n")
-    print(describe(make_plan(job, machine, world())))
-    for stage in stages_for(job):
-        if text := stage.plan(job, machine):
+    planned = make_plan(largest, machine, world(), rough=True)
+    print(describe(planned))
+    print(
+        f"\nThe {'whole sweep' if job.sweep else 'run'} leaves about {count_files(job, planned):,} files and folders."
+    )
+    for stage in stages_for(largest):
+        if text := stage.plan(largest, machine):
             print(f"\n{text}")
 
 

@@ -10,6 +10,7 @@ from mpiscar.errors import InputError, MpiscarError
 from mpiscar.files import visible
 from mpiscar.results.notebook import as_html
 from mpiscar.results.run import Run
+from mpiscar.scars.records import Judgement
 from mpiscar.store.manifest import Manifest
 from mpiscar.store.paths import RunPaths
 from mpiscar.text import counted
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 SEED_KEYS = ("seed", "model.disorder_seed")
-_NOT_AVERAGED = ("residual", "sector", "degeneracy", "basis_fixed", "fragment", "has_vector")
+_NOT_AVERAGED = ("residual", "sector", "degeneracy", "basis_fixed", "fragment", "has_vector", "total_spin")
 
 
 class Sweep:
@@ -83,11 +84,23 @@ class Sweep:
         """Every state of every point."""
         return self.gather(Run.table)
 
+    def scars(self) -> "pd.DataFrame":
+        """The scars of every point."""
+        return self.gather(Run.scars)
+
+    def towers(self) -> "pd.DataFrame":
+        """The towers of every point. A tower keeps its name from size to size, so a sweep over n follows it."""
+        return self.gather(Run.towers)
+
+    def quench(self) -> "pd.DataFrame":
+        """The time series of every point's `[quench]`."""
+        return self.gather(Run.quench_table)
+
     def summary(self) -> "pd.DataFrame":
         """A row for each setting of the keys other than seeds: means over its states, with errors over the seeds.
 
         Each `X_error` is the standard error of the seeds' means of X, and empty for a single seed. States whose
-        basis is arbitrary are left out.
+        basis is arbitrary are left out. `verdict` is that of all the seeds, or "undecided" where they differ.
         """
         import pandas as pd
 
@@ -96,7 +109,9 @@ class Sweep:
         keys = [key for key in self.points[0].values if key not in SEED_KEYS]
         groups = means.groupby(keys or (lambda _: 0), sort=False, dropna=False)
         columns = {"seeds": groups.size()}
-        for column in means.columns.drop(keys):
+        if "verdict" in means:
+            columns["verdict"] = groups["verdict"].agg(_joint_verdict)
+        for column in means.columns.drop([*keys, "verdict"], errors="ignore"):
             columns[column] = groups[column].mean()
             columns[f"{column}_error"] = groups[column].sem()
         return pd.DataFrame(columns).reset_index(drop=not keys)
@@ -113,7 +128,18 @@ def _means(run: Run) -> dict[str, Any]:
     table = run.table()
     fixed = table[table["basis_fixed"].astype(bool)].drop(columns=list(_NOT_AVERAGED), errors="ignore")
     numbers = fixed.select_dtypes(["integer", "floating", "bool"]).astype(float)
-    return {"states": len(table), **numbers.mean(), "spacing_ratio": run.findings.mean_spacing_ratio}
+    means = {"states": len(table), **numbers.mean(), "spacing_ratio": run.findings.mean_spacing_ratio}
+    if has_verdict(run):
+        means |= {"verdict": run.verdict, "scars": len(run.scars()), "with_scars": float(run.verdict == "scars")}
+    return means
+
+
+def has_verdict(run: Run) -> bool:
+    return run.store.sealed and Judgement.stage in run.store.published
+
+
+def _joint_verdict(verdicts: "pd.Series") -> str:
+    return verdicts.iloc[0] if verdicts.nunique(dropna=False) == 1 else "undecided"
 
 
 def _cell(value: Any) -> Any:

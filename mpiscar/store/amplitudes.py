@@ -20,7 +20,10 @@ class AmplitudeWriter:
     once. So no rank holds, and no message carries, more than a file for each rank's share.
     """
 
-    def __init__(self, path: Path, dimension: int, dtype: type, comm: Communicator) -> None:
+    def __init__(
+        self, path: Path, dimension: int, dtype: type, comm: Communicator, *, state_axis: str = "state"
+    ) -> None:
+        self._axes = [state_axis, "basis"]
         self._path = path
         self._dimension = dimension
         self._dtype = np.dtype(dtype)
@@ -55,7 +58,7 @@ class AmplitudeWriter:
         self._write(self._waiting)
         self._comm.barrier()
         if self._comm.rank == 0:
-            units.seal(self._path, shape=[total, self._dimension])
+            units.finish_array(self._path, (total, self._dimension))
         return total
 
     def _create(self) -> None:
@@ -65,9 +68,7 @@ class AmplitudeWriter:
             shards = (self._states_per_file, self._width)
             room = math.ceil(self._dimension / self._states_per_file) * self._states_per_file
             shape = (room, self._dimension)
-            units.create_array(
-                self._path, shape, self._dtype, ["state", "basis"], chunks, None if shards == chunks else shards
-            )
+            units.create_array(self._path, shape, self._dtype, self._axes, chunks, None if shards == chunks else shards)
         self._comm.barrier()
         self._created = True
 

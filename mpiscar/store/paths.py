@@ -33,6 +33,7 @@ class RunPaths:
         self.manifest = folder / "sweep.json"
         self.points = folder / "points"
         self.sweep_table = folder / "table.csv"
+        self.towers = folder / "towers.csv"
         self.sweep_summary = folder / "summary.csv"
 
     @property
@@ -47,5 +48,13 @@ class RunPaths:
     def outputs(self) -> list[Path]:
         """What a run would overwrite in a folder of the user's own."""
         networks = [self.networks, self.network_json, self.network_qasm]
-        tables = [self.candidates, self.scars, self.rules, self.quench, self.sweep_table, self.sweep_summary]
+        tables = [
+            self.candidates,
+            self.scars,
+            self.rules,
+            self.quench,
+            self.towers,
+            self.sweep_table,
+            self.sweep_summary,
+        ]
         return [self.report, self.figures, self.summary, *networks, *tables]

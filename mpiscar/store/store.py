@@ -10,7 +10,7 @@ import numpy as np
 from mpiscar.errors import InputError, StoreError
 from mpiscar.files import newer_format, visible
 from mpiscar.store import format_1, units
-from mpiscar.store.encoding import array_from_json, joined, unpack
+from mpiscar.store.encoding import Columns, array_from_json, joined, unpack
 from mpiscar.store.paths import RunPaths
 from mpiscar.store.published import Record
 from mpiscar.store.records import FORMAT_VERSION, Batch, SectorPlan, SliceKey
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 STORE_NAME = "states.zarr"
 SOLVER_RESULT = "solver"
 """Where the vectors were dropped, the solver's columns are a result of this name."""
+EARLIER = "earlier-"
 
 RecordType = TypeVar("RecordType", bound=Record)
 
@@ -130,6 +131,9 @@ class Store:
         attributes = self.slice_attributes(key)
         return np.array(attributes.get("kept", range(attributes["states"])) if self.has_vectors else (), int)
 
+    def is_thinned(self, key: SliceKey) -> bool:
+        return "kept" in self.slice_attributes(key)
+
     def amplitudes(self, batch: Batch) -> np.ndarray:
         """A column for each state, in its block's basis."""
         return self.vectors(batch.slice, range(batch.start, batch.stop))
@@ -178,6 +182,16 @@ class Store:
         if not self.has_result(name, batch):
             raise StoreError(f"{self.root} lacks the result '{name}' of some states. Run the job again to redo it.")
         return dict(self._results[name][batch])
+
+    def earlier_result(self, name: str, batch: Batch) -> Columns:
+        """What a thinned batch measured before some of its states were replaced. It still holds for the dropped."""
+        return self._results.get(EARLIER + name, {}).get(batch, {})
+
+    def measured(self, key: SliceKey) -> dict[str, np.ndarray]:
+        """The columns of all results that cover a slice. Of two with one name, it gives the later."""
+        batches = self.batches(key)
+        whole = [parts for parts in self._results.values() if all(batch in parts for batch in batches)]
+        return {name: values for parts in whole for name, values in joined([parts[b] for b in batches]).items()}
 
     def results(self, name: str) -> dict[str, np.ndarray]:
         """A result's columns over all stored states, in the order of `batches()`."""

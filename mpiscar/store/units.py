@@ -136,7 +136,18 @@ def write_array(
     array = create_array(path, values.shape, values.dtype, dimensions, chunks)
     if values.size:
         array[:] = values
-    seal(path, attributes)
+    finish_array(path, values.shape, attributes)
+
+
+def finish_array(path: Path, shape: Sequence[int], attributes: Mapping[str, Any] | None = None) -> None:
+    """Seal a new array with its final shape. A single float becomes the fill value, which takes no chunk."""
+    seal(path, attributes, shape=list(shape))
+    if math.prod(shape) == 1:
+        value = read_rows(path).item()
+        if isinstance(value, float) and math.isfinite(value):
+            (chunk,) = path.glob("c.*")
+            seal(path, fill_value=value)
+            chunk.unlink()
 
 
 def write_tile(path: Path, corner: tuple[int, int], tile: np.ndarray) -> None:
@@ -194,6 +205,8 @@ def check_array(path: Path, *, thorough: bool, sealed: bool = True) -> None:
 
 def _chunk_files(path: Path, metadata: Mapping[str, Any], start: int = 0, stop: int | None = None) -> list[Path]:
     shape = metadata["shape"]
+    if math.prod(shape) == 1 and isinstance(metadata["fill_value"], float):  # see finish_array
+        return []
     chunk = metadata["chunk_grid"]["configuration"]["chunk_shape"]
     separator = metadata["chunk_key_encoding"]["configuration"]["separator"]
     stop = shape[0] if stop is None else min(stop, shape[0])

@@ -6,7 +6,7 @@ import shutil
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -22,7 +22,7 @@ from mpiscar.store.encoding import Columns, pack
 from mpiscar.store.paths import RunPaths
 from mpiscar.store.published import Record
 from mpiscar.store.records import CONVENTIONS, FORMAT_VERSION, Batch, SectorPlan, SliceKey
-from mpiscar.store.store import SOLVER_RESULT, Store
+from mpiscar.store.store import EARLIER, SOLVER_RESULT, Store
 from mpiscar.version import __version__
 
 if TYPE_CHECKING:
@@ -105,12 +105,6 @@ class StoreWriter(Store):
         """Collective over the ranks that solve the slice."""
         return SliceDraft(self, block, index, comm)
 
-    def write_slice(self, solved: Any) -> SliceKey:
-        """Collective over the ranks that solved it."""
-        draft = self.begin_slice(solved.block, solved.index, solved.comm)
-        draft.append(solved.vectors, solved.columns)
-        return draft.commit(method=solved.method, count_proved=solved.count_proved)
-
     def mark_proved(self, key: SliceKey) -> None:
         """Any one rank may call it, but only rank 0 where the vectors were dropped."""
         attributes = self.slice_attributes(key) | {"count_proved": True}
@@ -136,37 +130,41 @@ class StoreWriter(Store):
         for name, values in columns.items():
             solver_columns[name][start:stop] = values
 
-        def changed(batch: Batch) -> np.ndarray:
-            vectors = self.amplitudes(batch)
-            inside = np.arange(max(start, batch.start), min(stop, batch.stop))
-            vectors[:, inside - batch.start] = amplitudes[:, inside - start]
+        def changed(states: np.ndarray) -> np.ndarray:
+            vectors = self.vectors(key, states)
+            inside = (start <= states) & (states < stop)
+            vectors[:, inside] = amplitudes[:, states[inside] - start]
             return vectors
 
         for stage in self._users(_SOLVER_STAGE):
             self.withdraw(stage)
-        self._forget_results(key)
-        self._rewrite_slice(key, changed, solver_columns, self.slice_attributes(key))
+        self._forget_results(key, keep_earlier=self.is_thinned(key))
+        self._rewrite_slice(key, self.kept(key), changed, solver_columns, self.slice_attributes(key))
 
     def thin(self, key: SliceKey, states: Sequence[int] | np.ndarray) -> None:
         """Keep the vectors of only these states of a slice. Its columns and results stay whole."""
         kept = np.intersect1d(states, self.kept(key)).astype(int)
+        attributes = self.slice_attributes(key) | {"kept": kept.tolist()}
         if len(kept) == len(self.kept(key)):
-            return
-
-        def remaining(batch: Batch) -> np.ndarray:
-            return self.vectors(key, kept[(batch.start <= kept) & (kept < batch.stop)])
-
-        self._rewrite_slice(key, remaining, self.columns(key), self.slice_attributes(key) | {"kept": kept.tolist()})
+            units.write_group(self.slice_path(key), attributes)
+        else:
+            self._rewrite_slice(key, kept, partial(self.vectors, key), self.columns(key), attributes)
 
     def _rewrite_slice(
-        self, key: SliceKey, vectors_of: Callable[[Batch], np.ndarray], columns: Columns, attributes: Mapping[str, Any]
+        self,
+        key: SliceKey,
+        kept: np.ndarray,
+        vectors_of: Callable[[np.ndarray], np.ndarray],
+        columns: Columns,
+        attributes: Mapping[str, Any],
     ) -> None:
         """A crash leaves the old slice or the new one, or else none, which is then solved again."""
         unit = units.draft(self.paths.staging)
         empty = self.vectors(key, [])
-        writer = AmplitudeWriter(unit / "amplitudes", len(empty), empty.dtype.type, SERIAL)
+        axis = "state" if len(kept) == attributes["states"] else "kept_state"
+        writer = AmplitudeWriter(unit / "amplitudes", len(empty), empty.dtype.type, SERIAL, state_axis=axis)
         for batch in self.batches(key):
-            writer.append(vectors_of(batch))
+            writer.append(vectors_of(kept[(batch.start <= kept) & (kept < batch.stop)]))
         writer.finish()
         write_solver_columns(unit, columns)
         self.discard(self.slice_path(key))
@@ -212,10 +210,14 @@ class StoreWriter(Store):
     def pack_results(self) -> None:
         results.write_table(self.paths, self._results)
 
-    def _forget_results(self, key: SliceKey) -> None:
-        stale = [(parts, batch) for parts in self._results.values() for batch in parts if batch.slice == key]
-        for parts, batch in stale:
-            del parts[batch]
+    def _forget_results(self, key: SliceKey, *, keep_earlier: bool = False) -> None:
+        stale = [(name, batch) for name, parts in self._results.items() for batch in parts if batch.slice == key]
+        if keep_earlier:
+            stale = [(name, batch) for name, batch in stale if not name.startswith(EARLIER)]
+        for name, batch in stale:
+            columns = self._results[name].pop(batch)
+            if keep_earlier:
+                self._results.setdefault(EARLIER + name, {})[batch] = columns
         if stale:
             self.pack_results()
 

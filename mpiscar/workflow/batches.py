@@ -2,23 +2,23 @@
 
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 from mpiscar.results.states import States, StoreAddress
+from mpiscar.store.encoding import Columns
 from mpiscar.store.records import Batch
 from mpiscar.store.store import Store
+from mpiscar.text import counted
 from mpiscar.workflow.context import Context
+
+__all__ = ["Columns", "map_states", "pending_batches"]
 
 log = logging.getLogger(__name__)
 
-Columns = Mapping[str, np.ndarray]
-
-
-def _on_batch(function: Callable[[States], Columns], address: StoreAddress, batch: Batch) -> Columns:
-    return function(address.read(batch))
+_REPORT_SECONDS = 10
 
 
 def pending_batches(store: Store, result: str) -> list[Batch]:
@@ -26,14 +26,66 @@ def pending_batches(store: Store, result: str) -> list[Batch]:
 
 
 def map_states(context: Context, function: Callable[[States], Columns], *, result: str, name: str) -> None:
-    """Store `function`'s columns under `result` for every batch that lacks them. `name` labels the tasks."""
+    """Measure the stored states on Dask's workers, a batch at a time. Batches that are done are skipped.
+
+    Args:
+        context: What the stage's `run` was given.
+        function: Takes a batch of `States`, and gives named arrays with a value for each. States whose vectors
+            were not kept get NaN, false or empty text.
+        result: The name under which the columns are stored. It must change with the formula and its settings.
+            List it in the stage's `Record.results`, and the columns join the table.
+        name: The label of the tasks in the log and on the dashboard.
+    """
     store = context.store
     pending = pending_batches(store, result)
-    total, done, reported = sum(batch.stop - batch.start for batch in pending), 0, time.monotonic()
+    kept = {key: store.kept(key) for key in {batch.slice for batch in pending}}
+    items = [(batch, _within(batch, kept[batch.slice])) for batch in pending]
+    unmeasured = sum(
+        batch.stop - batch.start - len(states) for batch, states in items if not store.earlier_result(result, batch)
+    )
+    if unmeasured:
+        log.warning(f"{name}: {counted(unmeasured, 'state')} kept no vector, so their new columns stay empty.")
+
+    total = sum(len(states) for _, states in items)
+    done = 0
+    reported = time.monotonic()
     task = partial(_on_batch, function, StoreAddress.of(store))
-    for batch, columns in context.workers.map(task, pending, name=name):
-        store.write_result(result, batch, columns)
-        done += batch.stop - batch.start
-        if done == total or time.monotonic() - reported > 10:
+    columns: Columns = {}
+    for (batch, states), columns in context.workers.map(task, [item for item in items if len(item[1])], name=name):
+        store.write_result(result, batch, _whole_batch(columns, batch, states, store.earlier_result(result, batch)))
+        done += len(states)
+        if done == total or time.monotonic() - reported > _REPORT_SECONDS:
             log.info(f"{name}: {done:,} of {total:,} states")
             reported = time.monotonic()
+    nothing = {column: np.asarray(values)[:0] for column, values in columns.items()}
+    for batch, states in (item for item in items if not len(item[1])):
+        store.write_result(
+            result, batch, store.earlier_result(result, batch) or _whole_batch(nothing, batch, states, {})
+        )
+
+
+def _within(batch: Batch, states: np.ndarray) -> np.ndarray:
+    return states[(batch.start <= states) & (states < batch.stop)]
+
+
+def _on_batch(function: Callable[[States], Columns], address: StoreAddress, item: tuple[Batch, np.ndarray]) -> Columns:
+    batch, states = item
+    return function(address.read_some(batch.slice, states))
+
+
+def _whole_batch(columns: Columns, batch: Batch, states: np.ndarray, earlier: Columns) -> Columns:
+    """Columns over some `states` of a batch, filled up with what was measured `earlier`, or else with blanks."""
+    length = batch.stop - batch.start
+    if len(states) == length:
+        return columns
+    whole = {}
+    for name, values in columns.items():
+        values = np.asarray(values)
+        if name in earlier:
+            whole[name] = earlier[name].astype(np.result_type(earlier[name], values))
+        elif values.dtype.kind in "iufc":
+            whole[name] = np.full(length, np.nan, np.result_type(values, float))
+        else:
+            whole[name] = np.zeros(length, values.dtype)
+        whole[name][states - batch.start] = values
+    return whole

@@ -1,12 +1,14 @@
 """What a stage is given."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 from mpiscar.basis.model import Model
-from mpiscar.communicator import Communicator
-from mpiscar.parallel.dask.workers import Workers
+from mpiscar.communicator import SERIAL, Communicator
+from mpiscar.parallel.dask.workers import Workers, open_workers
 from mpiscar.results.run import Run
 from mpiscar.store.paths import RunPaths
 from mpiscar.store.table import StoredStates
@@ -16,8 +18,6 @@ from mpiscar.workflow.job import Job
 
 @dataclass(frozen=True)
 class Context:
-    """Only on rank 0 does `store.published` follow the stages as they finish."""
-
     job: Job
     store: StoreWriter
     comm: Communicator  # all ranks in a collective stage, and otherwise this process alone
@@ -27,8 +27,18 @@ class Context:
     @property
     def workers(self) -> Workers:
         if self._workers is None:
-            raise RuntimeError("A collective stage has no workers: it shares its work through context.comm.")
+            raise RuntimeError(
+                "A collective stage shares its work through context.comm, or gets workers from on_root()."
+            )
         return self._workers
+
+    @contextmanager
+    def on_root(self) -> Iterator["Context | None"]:
+        """Collective. Rank 0 gets a context with workers, and the other ranks serve it and then get None."""
+        job, shared = self.job, self._workers
+        opened = nullcontext(shared) if shared else open_workers(self.comm, job.dask, job.slurm, self.folder)
+        with self.comm.led_by_root(), opened as workers:
+            yield replace(self, comm=SERIAL, _workers=workers) if workers else None
 
     @property
     def folder(self) -> Path:

@@ -82,7 +82,8 @@ class Job(Table, metaclass=_RaisingInputErrors):
         description="The network and its engine: see [the QCNN](qcnn.md) and [Aer](aer.md).",
     )
     scars: ScarsTable = Field(
-        default_factory=ScarsTable.model_construct, description="The search for scars that the job does not name: see [scars](scars.md)."
+        default_factory=ScarsTable.model_construct,
+        description="The search for scars that the job does not name: see [scars](scars.md).",
     )
     quench: QuenchTable | None = Field(None, description="A time evolution: see [analysis](analysis.md).")
     hardware: HardwareTable | None = Field(

@@ -16,9 +16,11 @@ from mpiscar.store.paths import RunPaths
 from mpiscar.store.store import Store
 from mpiscar.store.table import StoredStates
 from mpiscar.store.writer import StoreWriter, tidy
+from mpiscar.workflow.fingerprint import fingerprint, has_changed
 from mpiscar.workflow.job import Job
 from mpiscar.workflow.ordering import is_current, stages_for, withdraw_stale
 from mpiscar.workflow.stage import Stage
+from mpiscar.workflow.thinning import thins
 
 log = logging.getLogger(__name__)
 
@@ -65,6 +67,12 @@ def refuse_foreign_folder(folder: Path) -> None:
 def refuse_another_job(store: Store, job: Job) -> bool:
     """Returns whether the store is this job's. One that holds nothing of another's may be replaced."""
     difference = first_difference(store.identity, job.identity())
+    if (
+        not difference
+        and "hamiltonian" in store.attributes
+        and has_changed(job.model.build(), store.attributes["hamiltonian"])
+    ):
+        difference = f"the code of the preset '{job.model.name}' defined another model then"
     if difference and holds_work(store):
         raise _another_job(store.folder, difference)
     return not difference
@@ -95,6 +103,7 @@ def _claim(job: Job, paths: RunPaths, stages: Sequence[Stage], keep_vectors: boo
         "job": {key: value for key, value in job.record().items() if key not in _NOT_STORED},
         "selection": job.spectrum.selection(),
         "stages": [stage.name for stage in stages_for(job)],
+        "hamiltonian": fingerprint(job.model.build()),
     }
     store = _existing(job, paths, settings) if paths.is_run else None
     if store and not store.has_vectors and (keep_vectors or not store.sealed or damage.is_lost(store)):
@@ -102,6 +111,8 @@ def _claim(job: Job, paths: RunPaths, stages: Sequence[Stage], keep_vectors: boo
     if store:
         store = store if store.sealed else migrate(store)
         damage.mend(store)
+        if store.has_vectors and not thins(job):
+            _discard_thinned_slices(store)
         withdraw_stale(job, store)
         if store.has_vectors or all(stage.always or is_current(stage, job, store) for stage in stages):
             store.update(**settings)
@@ -111,6 +122,13 @@ def _claim(job: Job, paths: RunPaths, stages: Sequence[Stage], keep_vectors: boo
     for old in (paths.unfinished, paths.store):
         units.discard(old, paths.staging)
     return StoreWriter.create(paths.folder, settings)
+
+
+def _discard_thinned_slices(store: StoreWriter) -> None:
+    for key in filter(store.has_slice, store.slices()):
+        if len(store.kept(key)) < store.slice_attributes(key)["states"]:
+            log.info(f"storage: {key.path} kept only some vectors, and is solved again")
+            store.discard_slice(key)
 
 
 def _existing(job: Job, paths: RunPaths, settings: dict[str, Any]) -> StoreWriter | None:

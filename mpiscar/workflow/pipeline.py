@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
 
-from mpiscar.communicator import SERIAL, Communicator
+from mpiscar.communicator import Communicator
 from mpiscar.errors import InputError, Stopped
 from mpiscar.parallel.dask.workers import Workers, open_workers
 from mpiscar.parallel.settings import DaskTable
@@ -25,7 +25,9 @@ from mpiscar.workflow.ordering import EVERYTHING, is_current, key_of, needs_of, 
 from mpiscar.workflow.planning import machine_for
 from mpiscar.workflow.progress import chosen_points
 from mpiscar.workflow.stage import Stage
+from mpiscar.workflow.stages import STAGES
 from mpiscar.workflow.sweeps import folder as sweep_folder
+from mpiscar.workflow.thinning import thin, thins
 
 log = logging.getLogger(__name__)
 point_log = logging.getLogger("mpiscar.every_rank")
@@ -58,7 +60,7 @@ def run_job(
     check_early([job.points()[number] for number in numbers] or [job], folder, last, comm)
     log.info(f"checks: done in {time.monotonic() - started:.1f} s")
     if job.sweep is None:
-        _run_stages(job, folder, stages_for(job, last), comm, _Sharing(RunPaths(folder).networks))
+        _run_stages(job, folder, stages_for(job, last), comm, _Sharing(RunPaths(folder.resolve()).networks))
     else:
         _run_sweep(job, folder, last, comm, numbers, whole=point is None)
 
@@ -75,10 +77,13 @@ def check_early(
         memory = each.spectrum.memory
         if memory not in machines:
             found = machine or machine_for(each, folder, comm)
-            # A run that resumes may need no more disk. The planner will see.
-            machines[memory] = replace(found, disk=math.inf) if resuming else found
+            # A run that resumes, or keeps only some vectors, may need far less disk. The planner will see.
+            machines[memory] = replace(found, disk=math.inf) if resuming or thins(each) else found
         with comm.led_by_root():
-            for stage in stages_for(each, last) if comm.rank == 0 else ():
+            stages = stages_for(each, last)
+            if thins(each) and STAGES["diagonalize"] in stages:  # they then all sift the slices
+                stages = stages_for(each)
+            for stage in stages if comm.rank == 0 else ():
                 stage.check(each, machines[memory])
 
 
@@ -108,7 +113,9 @@ def _run_points(job: Job, folder: Path, last: str, comm: Communicator, numbers: 
     with comm.split(groups) as (first, group), suppress(Stopped):  # all ranks stop together, below
         dask = job.dask if groups == 1 else DaskTable(mode="serial")  # the other ranks have the other cores
         with open_workers(group, dask, job.slurm, folder) if group.size == 1 else nullcontext() as workers:
-            sharing = _Sharing(RunPaths(folder).networks, workers, job.sweep.keep_vectors, timed=len(numbers) == 1)
+            sharing = _Sharing(
+                RunPaths(folder.resolve()).networks, workers, job.sweep.keep_vectors, timed=len(numbers) == 1
+            )
             for number in numbers[first::groups]:
                 check_stop(group)
                 started = time.monotonic()
@@ -125,16 +132,11 @@ def _run_points(job: Job, folder: Path, last: str, comm: Communicator, numbers: 
 
 def _run_stages(job: Job, folder: Path, stages: Sequence[Stage], comm: Communicator, sharing: _Sharing) -> None:
     with open_for_writing(job, folder, comm, stages, keep_vectors=sharing.keep_vectors) as store:
+        everywhere = Context(job, store, comm, sharing.networks, sharing.workers)
         for collective, neighbours in groupby(stages, key=lambda stage: stage.collective):
-            if collective:
-                for stage in neighbours:
-                    _run_stage(stage, Context(job, store, comm, sharing.networks), sharing)
-                continue
-            shared = sharing.workers
-            opened = nullcontext(shared) if shared else open_workers(comm, job.dask, job.slurm, folder)
-            with comm.led_by_root(), opened as workers:
-                context = Context(job, store, SERIAL, sharing.networks, workers)
-                for stage in neighbours if workers else ():
+            with nullcontext(replace(everywhere)) if collective else everywhere.on_root() as context:
+                for stage in neighbours if context else ():
+                    assert context
                     _run_stage(stage, context, sharing)
         with comm.led_by_root():
             if comm.rank == 0 and not sharing.keep_vectors and _all_done(job, store.published):
@@ -159,6 +161,8 @@ def _run_stage(stage: Stage, context: Context, sharing: _Sharing) -> None:
     store.follow(comm)
     store.stage = stage.name
     record = stage.run(context) if due else None
+    if stage.name == "diagonalize":
+        thin(context)
     with comm.led_by_root():
         if comm.rank == 0:
             if due:

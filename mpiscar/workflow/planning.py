@@ -29,9 +29,11 @@ from mpiscar.spectrum.request import Machine, Request
 from mpiscar.spectrum.settings import parse_size
 from mpiscar.spectrum.solve import BadEdge
 from mpiscar.store.records import SectorPlan, SliceKey
+from mpiscar.store.settings import StorageTable
 from mpiscar.text import counted, size_text, table_text, time_text
 from mpiscar.workflow.job import Job
 from mpiscar.workflow.search import model_with_scars
+from mpiscar.workflow.thinning import peak_bytes, thins
 
 log = logging.getLogger(__name__)
 
@@ -84,6 +86,7 @@ class Plan:
     machine: Machine
     surveys: dict[int, Survey]
     sectors: dict[int, SectorPlan]
+    storage: StorageTable
 
     def tasks(self, done: Collection[SliceKey] = (), *, on_disk: bool = False) -> list[Task]:
         """Refused if they do not fit in memory, or on the disk unless they are `on_disk` already."""
@@ -92,8 +95,11 @@ class Plan:
             finished = {(key.block, key.index) for key in done if key.sector == label}
             tasks += planner.plan_tasks(self.surveys[label], sector.slices, self.request, self.machine, finished)
         if not on_disk:
-            refuse_past_disk(disk_bytes(tasks), self.machine)
+            refuse_past_disk(self.disk_bytes(tasks), self.machine)
         return tasks
+
+    def disk_bytes(self, tasks: list[Task]) -> float:
+        return peak_bytes(self.storage, tasks, self.machine.ranks)
 
     def widened(self, energies: Mapping[int, np.ndarray], round_number: int) -> "Plan":
         """With more slices round each target whose nearest levels are not all among these energies."""
@@ -120,10 +126,6 @@ class Plan:
         return replace(self, sectors=sectors)
 
 
-def disk_bytes(tasks: Collection[Task]) -> float:
-    return sum(float(task.expected * task.block.vector_bytes * len(task.outputs)) for task in tasks)
-
-
 def make_plan(
     job: Job,
     machine: Machine,
@@ -138,7 +140,7 @@ def make_plan(
     """
     model = model_with_scars(job, comm)
     request = _request(job, model)
-    refuse_the_impossible(model, request, replace(machine, disk=np.inf) if stored else machine)
+    refuse_the_impossible(model, request, replace(machine, disk=np.inf) if stored or thins(job) else machine)
     machine = with_gpus(machine, job, comm)
     surveys = {}
     sectors = {}
@@ -158,7 +160,7 @@ def make_plan(
             survey = survey_sector(model, sector, request, earlier.targets, machine, comm, list(earlier.blocks))
             surveys[sector.label] = survey.with_bounds(earlier.bounds)
     _refuse_an_empty_plan(list(sectors.values()), model, request)
-    return Plan(model, request, machine, surveys, sectors)
+    return Plan(model, request, machine, surveys, sectors, job.storage)
 
 
 def _request(job: Job, model: Model) -> Request:
@@ -242,7 +244,7 @@ def describe(plan: Plan) -> str:
     free = f" ({size_text(machine.disk)} free)" if np.isfinite(machine.disk) else ""
     estimates = [
         ("memory", f"{size_text(memory)} over all ranks (limit {size_text(machine.memory)} a node)"),
-        ("disk", size_text(disk_bytes(tasks)) + free),
+        ("disk", size_text(plan.disk_bytes(tasks)) + free),
         ("time", f"{time_text(seconds)}, roughly"),
     ]
     if on_gpu := [task.cost.gpu_bytes for task in tasks if task.gpu]:

@@ -23,8 +23,10 @@ from mpiscar.store.records import SliceKey
 from mpiscar.store.table import StoredStates
 from mpiscar.store.writer import StoreWriter
 from mpiscar.text import counted, size_text, time_text
+from mpiscar.workflow.context import Context
 from mpiscar.workflow.job import Job
 from mpiscar.workflow.planning import Plan, asks_for_no_count, machine_for, make_plan
+from mpiscar.workflow.thinning import in_rounds
 
 log = logging.getLogger(__name__)
 slice_log = logging.getLogger("mpiscar.every_rank")
@@ -36,8 +38,9 @@ _NEARLY_DONE = 0.95  # the share of the work is an estimate, and is shown no hig
 _MOST_EDGE_MOVES = 30  # each clears thousands of tolerances
 
 
-def solve(job: Job, store: StoreWriter, comm: Communicator) -> None:
+def solve(context: Context) -> None:
     """Collective."""
+    job, store, comm = context.job, context.store, context.comm
     with comm.led_by_root():
         if comm.rank == 0:
             _refuse_to_pass_scars_off_as_all_levels(job, store)
@@ -49,7 +52,7 @@ def solve(job: Job, store: StoreWriter, comm: Communicator) -> None:
         if unproved:
             _prove(plan, unproved, store, comm)
         for round_number in count():
-            plan = _solve_all_slices(plan, store, comm)
+            plan = _solve_all_slices(plan, context)
             wider = plan.widened(comm.bcast(_energies(plan, store) if comm.rank == 0 else {}), round_number)
             if comm.bcast(wider.sectors == plan.sectors):
                 break
@@ -69,10 +72,11 @@ def _refuse_to_pass_scars_off_as_all_levels(job: Job, store: StoreWriter) -> Non
         raise InputError(f"{store.folder} holds the scars without their neighbours. Choose another folder with --out.")
 
 
-def _solve_all_slices(plan: Plan, store: StoreWriter, comm: Communicator) -> Plan:
+def _solve_all_slices(plan: Plan, context: Context) -> Plan:
     """Returns the plan as it was carried out: an edge that hits a level moves, and its slices are solved again."""
+    store, comm = context.store, context.comm
     for _ in range(_MOST_EDGE_MOVES):
-        bad_edges = _solve_missing(plan, store, comm)
+        bad_edges = _solve_missing(plan, context)
         if not bad_edges:
             return plan
         moved = plan.with_edges_moved(bad_edges)
@@ -84,7 +88,8 @@ def _solve_all_slices(plan: Plan, store: StoreWriter, comm: Communicator) -> Pla
     raise MpiscarError(f"The levels near {bad_edges[0].edge:.9g} leave no gap for a slice's edge. Widen the window.")
 
 
-def _solve_missing(plan: Plan, store: StoreWriter, comm: Communicator) -> list[BadEdge]:
+def _solve_missing(plan: Plan, context: Context) -> list[BadEdge]:
+    store, comm = context.store, context.comm
     store.plans = plan.sectors
     keys = store.slices()
     done = comm.bcast({key for key in keys if comm.rank == 0 and store.has_slice(key)})
@@ -106,7 +111,10 @@ def _solve_missing(plan: Plan, store: StoreWriter, comm: Communicator) -> list[B
                 _store_slice(outcome, store, started)
             started = time.monotonic()
 
-    return sorted(set(_on_groups(solve_and_store, tasks, plan, comm)), key=lambda bad: (bad.sector, bad.edge))
+    bad_edges: set[BadEdge] = set()
+    for some in in_rounds(context, tasks):
+        bad_edges.update(_on_groups(solve_and_store, some, plan, comm))
+    return sorted(bad_edges, key=lambda bad: (bad.sector, bad.edge))
 
 
 def _store_slice(solved: SolvedSlice, store: StoreWriter, started: float) -> None:

@@ -11,7 +11,7 @@ from mpiscar.communicator import Communicator
 from mpiscar.errors import StoreError
 from mpiscar.models.table import model_table
 from mpiscar.spectrum.blocks import block_problem
-from mpiscar.spectrum.levels import RESIDUAL_LIMIT
+from mpiscar.spectrum.levels import ORTHONORMALITY_LIMIT, RESIDUAL_LIMIT
 from mpiscar.spectrum.plan.slices import covers, everything
 from mpiscar.spectrum.problem import Eigenpairs, Problem
 from mpiscar.store import damage
@@ -20,7 +20,6 @@ from mpiscar.store.store import Store
 from mpiscar.store.table import StoredStates
 from mpiscar.workflow.stages import STAGES
 
-ORTHONORMALITY_LIMIT = 1e-10
 _MOST_FAULTS_SHOWN = 5
 
 

@@ -64,3 +64,21 @@ def test_text_in_a_swept_key_stays_text(tmp_path):
     keys = {"model.terms.1.operators": ["+- + -+", "ZZ"]}
     mpiscar.run({"model": DISORDERED, "sweep": keys}, tmp_path, until="diagonalize")
     assert set(pd.read_csv(tmp_path / "table.csv")["model.terms.1.operators"]) == {'"+- + -+"', "ZZ"}
+
+
+def test_each_setting_has_its_verdict_and_a_tower_is_followed_over_n(tmp_path):
+    keys = {"model.n": [10, 12], "seed": [0, 1]}
+    sweep = mpiscar.run({"model": {"name": "xorx", "n": 10}, "sweep": keys, **SERIAL}, tmp_path, until="analyze")
+    summary = pd.read_csv(tmp_path / "summary.csv")
+    assert summary[["model.n", "seeds", "verdict", "scars"]].to_numpy().tolist() == [
+        [10, 2, "scars", 5],
+        [12, 2, "scars", 6],
+    ]
+    scars = pd.read_csv(tmp_path / "scars.csv")
+    assert scars.groupby("point").size().tolist() == [5, 5, 6, 6]
+    assert scars["energy"].tolist() == pytest.approx(
+        [sweep[point].table()["energy"][row] for point, row in zip(scars["point"], scars["row"], strict=True)]
+    )
+    towers = pd.read_csv(tmp_path / "towers.csv")
+    assert towers["tower"].nunique() == 1
+    assert towers["spacing"].tolist() == pytest.approx([3.8] * 4)

@@ -32,7 +32,7 @@ class Diagonalize(Stage):
     def run(self, context: Context) -> None:
         from mpiscar.workflow.solving import solve
 
-        solve(context.job, context.store, context.comm)
+        solve(context)
 
     def status(self, store: Store) -> StageStatus:
         from mpiscar.workflow.progress import status_over_slices

@@ -5,8 +5,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from mpiscar.errors import InputError, MpiscarError, StoreError
-from mpiscar.files import exclusive_lock, shared_lock, visible, write_atomically
-from mpiscar.results.sweep import Sweep
+from mpiscar.files import exclusive_lock, shared_lock, visible, write_if_changed
+from mpiscar.results.sweep import Sweep, has_verdict
 from mpiscar.spectrum.plan.costs import PROCESS_BYTES
 from mpiscar.spectrum.request import Machine
 from mpiscar.store.identity import first_difference
@@ -82,5 +82,11 @@ def fits_one_rank(job: Job, machine: Machine) -> bool:
 
 def write_tables(sweep: Sweep) -> None:
     paths = RunPaths(sweep.folder)
-    write_atomically(paths.sweep_table, sweep.table().to_csv(index=False))
-    write_atomically(paths.sweep_summary, sweep.summary().to_csv(index=False))
+    tables = {paths.sweep_table: sweep.table, paths.sweep_summary: sweep.summary}
+    of_scars = {paths.scars: sweep.scars, paths.towers: sweep.towers}
+    if all(map(has_verdict, sweep)):
+        tables |= of_scars
+    for path in of_scars.keys() - tables.keys():  # they would show an earlier list of points
+        path.unlink(missing_ok=True)
+    for path, table in tables.items():
+        write_if_changed(path, table().to_csv(index=False))
