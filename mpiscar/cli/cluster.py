@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from mpiscar.cli.arguments import JobFile, Out, RunFolder, load
+from mpiscar.workflow.arguments import JobFile, Out, RunFolder, load
 
 app = typer.Typer(rich_markup_mode=None)
 

@@ -7,10 +7,10 @@ from typing import Annotated
 import typer
 
 from mpiscar.cli import cluster
-from mpiscar.cli.arguments import JobFile, Out, RunFolder, load
 from mpiscar.errors import InputError
 from mpiscar.hardware import commands as hardware
 from mpiscar.version import __version__
+from mpiscar.workflow.arguments import JobFile, Out, RunFolder, load
 from mpiscar.workflow.ordering import EVERYTHING, stages_for
 from mpiscar.workflow.stages import STAGES
 
@@ -53,7 +53,7 @@ def plan(
 
     machine = imagined(machine_for(job, folder, world()), ranks, ranks_per_node)
     points = job.points() or [job]
-    check_early(points, folder, EVERYTHING, world(), machine=machine)
+    check_early(job, folder, EVERYTHING, world(), machine=machine)
     largest = max(points, key=lambda point: sum(sector.dimension for sector in point.model.build().sectors))
     if job.sweep:
         print(f"The sweep has {len(points):,} points. This is the largest.\n")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mpiscar.cli.arguments import JobFile, Out, load
+from mpiscar.workflow.arguments import JobFile, Out, load
 
 if TYPE_CHECKING:
     from mpiscar.workflow.job import Job

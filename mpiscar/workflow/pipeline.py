@@ -10,14 +10,16 @@ from itertools import groupby
 from pathlib import Path
 
 from mpiscar.communicator import Communicator
-from mpiscar.errors import InputError, Stopped
+from mpiscar.errors import InputError, MpiscarError, Stopped
 from mpiscar.parallel.dask.workers import Workers, open_workers
 from mpiscar.parallel.settings import DaskTable
 from mpiscar.parallel.stopping import check_stop
 from mpiscar.results.sweep import Sweep
 from mpiscar.spectrum.request import Machine
+from mpiscar.store.identity import first_difference
 from mpiscar.store.paths import RunPaths
 from mpiscar.store.published import Record
+from mpiscar.store.store import Store
 from mpiscar.workflow.context import Context
 from mpiscar.workflow.job import Job
 from mpiscar.workflow.opening import open_for_writing
@@ -57,7 +59,7 @@ def run_job(
     if every is not None and point is None:
         raise InputError("--every needs --point, which names the first of the points.")
     numbers = chosen_points(len(job.points()), point, every)
-    check_early([job.points()[number] for number in numbers] or [job], folder, last, comm)
+    check_early(job, folder, last, comm, numbers=numbers)
     log.info(f"checks: done in {time.monotonic() - started:.1f} s")
     if job.sweep is None:
         _run_stages(job, folder, stages_for(job, last), comm, _Sharing(RunPaths(folder.resolve()).networks))
@@ -66,25 +68,42 @@ def run_job(
 
 
 def check_early(
-    jobs: Sequence[Job], folder: Path, last: str, comm: Communicator, *, machine: Machine | None = None
+    job: Job,
+    folder: Path,
+    last: str,
+    comm: Communicator,
+    *,
+    numbers: range | None = None,
+    machine: Machine | None = None,
 ) -> None:
     """Collective. What cannot work must not wait for the solver, nor for a sweep's earlier points."""
-    paths = RunPaths(folder)
-    # Only rank 0 looks, since NFS would remember on the other nodes that there was nothing.
-    resuming = comm.bcast(comm.rank == 0 and (paths.is_run or paths.is_sweep))
+    runs = list(zip(job.points(), [point.folder for point in sweep_folder.points_of(job, folder)], strict=True))
+    if numbers:
+        runs = [runs[number] for number in numbers]
     machines: dict[str | None, Machine] = {}
-    for each in jobs:
-        memory = each.spectrum.memory
-        if memory not in machines:
-            found = machine or machine_for(each, folder, comm)
-            # A run that resumes, or keeps only some vectors, may need far less disk. The planner will see.
-            machines[memory] = replace(found, disk=math.inf) if resuming or thins(each) else found
-        with comm.led_by_root():
-            stages = stages_for(each, last)
-            if thins(each) and STAGES["diagonalize"] in stages:  # they then all sift the slices
-                stages = stages_for(each)
-            for stage in stages if comm.rank == 0 else ():
-                stage.check(each, machines[memory])
+    for each, _ in runs or [(job, folder)]:
+        if each.spectrum.memory not in machines:
+            machines[each.spectrum.memory] = machine or machine_for(each, folder, comm)
+    with comm.led_by_root():
+        if comm.rank == 0:
+            for each, place in runs or [(job, folder)]:
+                _check_run(each, place, last, machines[each.spectrum.memory])
+
+
+def _check_run(job: Job, folder: Path, last: str, machine: Machine) -> None:
+    """A stage that is done is not checked, since it may have run on a larger machine."""
+    stages = stages_for(job, last)
+    if thins(job) and STAGES["diagonalize"] in stages:  # they then all sift the slices
+        stages = stages_for(job)
+    store = None
+    with suppress(MpiscarError):
+        store = Store(folder)
+    if store or thins(job):  # it may need far less disk than the whole spectrum. The planner will see
+        machine = replace(machine, disk=math.inf)
+    is_resumed = store is not None and not first_difference(store.identity, job.identity())
+    for stage in stages:
+        if not (store and is_resumed and is_current(stage, job, store)):
+            stage.check(job, machine)
 
 
 def _run_sweep(job: Job, folder: Path, last: str, comm: Communicator, numbers: range, *, whole: bool) -> None:

@@ -157,3 +157,10 @@ def test_a_stages_new_version_runs_it_and_its_users_again(tmp_path, monkeypatch)
     monkeypatch.setattr(mpiscar.STAGES["analyze"], "version", 1000)
     after = analysed(MODEL, tmp_path).store.published
     assert [name for name in before if before[name] != after[name]] == ["analyze", "known"]
+
+
+def test_a_stage_that_is_done_is_not_checked_against_a_smaller_machine(tmp_path):
+    with pytest.raises(mpiscar.InputError, match="memory"):
+        analysed(MODEL, tmp_path, spectrum={"memory": "1MB"})
+    analysed(MODEL, tmp_path, until="diagonalize")
+    assert "entropy" in analysed(MODEL, tmp_path, spectrum={"memory": "1MB"}).table()

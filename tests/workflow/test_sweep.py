@@ -66,6 +66,7 @@ def test_text_in_a_swept_key_stays_text(tmp_path):
     assert set(pd.read_csv(tmp_path / "table.csv")["model.terms.1.operators"]) == {'"+- + -+"', "ZZ"}
 
 
+@pytest.mark.slow
 def test_each_setting_has_its_verdict_and_a_tower_is_followed_over_n(tmp_path):
     keys = {"model.n": [10, 12], "seed": [0, 1]}
     sweep = mpiscar.run({"model": {"name": "xorx", "n": 10}, "sweep": keys, **SERIAL}, tmp_path, until="analyze")
