@@ -65,7 +65,8 @@ class QuenchTable(Table):
     )
     project: bool = Field(False, description="Whether to drop the state's part outside the model's sectors.")
     times: TimesTable | tuple[float, ...] = Field(
-        TimesTable.model_construct(stop=30.0), description="A list, or {start = 0, stop = 30, count = 301}."
+        TimesTable.model_construct(stop=30.0),
+        description="A list, or evenly spaced ones. By default {start = 0, stop = 30, count = 301}.",
     )
     operators: dict[str, TermTable] = Field(
         default_factory=dict, description="A column for each name: the mean of an operator, written like a term."

@@ -47,11 +47,16 @@ class Findings:
 
     @cached_property
     def states(self) -> pd.DataFrame:
-        """The rows whose per-state values mean something. The marks of a network that failed do not."""
+        """The rows whose per-state values mean something. The marks of a network that failed do not.
+
+        `scar` holds for the found scars too, and `known_scar` for those that the network learns.
+        """
         states = self.table[self.table["basis_fixed"].astype(bool)]
+        known = states.get("known_scar", False)
         is_judged = "significance" in states
         return states.assign(
-            known_scar=states.get("known_scar", False),
+            known_scar=known,
+            scar=states.index.isin(self.scars.scars()["row"]) if is_judged else known,
             marked=False if self.failure else states.get("marked", False),
             candidate=states.index.isin(self.candidates.index) if is_judged else False,
         )

@@ -121,11 +121,11 @@ def scatter(axes: Axes, states: pd.DataFrame, model: Preset, y: str, x: str = "e
         if states[y].max() > _LOGARITHMIC_SPAN * states[y].min():
             axes.set_yscale("log")
     marked = states["marked"]
-    known = states["known_scar"]
+    scars = states["scar"]
     dot_size = 2.6 if len(states) > 50 else 5
-    _marks(axes, states.loc[~marked & ~known], x, y, "other states", marker="o", ms=dot_size, mew=0, color=GREY)
+    _marks(axes, states.loc[~marked & ~scars], x, y, "other states", marker="o", ms=dot_size, mew=0, color=GREY)
     _marks(axes, states.loc[marked], x, y, "marked by the QCNN", marker="x", ms=4.6, mew=1.1, color=RED)
-    _marks(axes, states.loc[known], x, y, "scars", marker="D", ms=7.5, mew=1.3, mfc="none", color=BLUE)
+    _marks(axes, states.loc[scars], x, y, "scars", marker="D", ms=7.5, mew=1.3, mfc="none", color=BLUE)
     candidates = states.loc[states["candidate"]]
     _marks(axes, candidates, x, y, "candidates", marker="o", ms=8, mew=1.1, mfc="none", color="black")
     axes.set(xlabel=label(x, model), ylabel=label(y, model))

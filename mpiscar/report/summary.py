@@ -70,4 +70,4 @@ def _marked(findings: Findings) -> str:
     text = f"{others['marked'].sum():,} of {counted(len(others), 'other state')}"
     if not len(scars):
         return text
-    return f"{scars['marked'].sum():,} of {counted(len(scars), 'scar')} (lowest q {scars['q'].min():.4f}), and {text}"
+    return f"{scars['marked'].sum():,} of {counted(len(scars), 'known scar')} (lowest q {scars['q'].min():.4f}), and {text}"

@@ -9,9 +9,7 @@ from mpiscar.report import style
 from mpiscar.report.findings import Findings
 from mpiscar.report.preset import Preset
 from mpiscar.report.style import CaptionedFigure
-
-NO_OVERLAP = 1e-12
-"""A smaller squared overlap is zero by symmetry, but for rounding."""
+from mpiscar.scars.towers import NO_OVERLAP
 
 _SHARE_OF_RANGE = 0.01
 

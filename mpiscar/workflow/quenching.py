@@ -147,10 +147,13 @@ class _Checkpoints:
 def export(context: Context) -> None:
     """The points of a sweep get no figure of their own, which would take longer than most of them."""
     run = context.run
-    is_sweep_point = context.networks != context.paths.networks
-    _export(context.paths, run.quench_table(), None if is_sweep_point else lambda: picture(run))
-    for label, text in {} if is_sweep_point else facts(run).items():
+    if context.networks.resolve() != context.paths.networks.resolve():  # it shares them with other points
+        _export(context.paths, run.quench_table(), None)
+        return
+    _export(context.paths, run.quench_table(), lambda: picture(run))
+    for label, text in facts(run).items():
         log.info(f"{label.lower()}: {text}")
+    log.info(f"quench: the curves are in {context.paths.quench}")
 
 
 def export_sweep(sweep: Sweep) -> None:

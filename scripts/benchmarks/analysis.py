@@ -178,7 +178,7 @@ def report():
     """The large table is the main job's, resampled with noise: solving for so many states would take far longer."""
     from mpiscar.report import contents
     from mpiscar.report.findings import Findings
-    from mpiscar.report.page import render
+    from mpiscar.report.page import Contents, render
 
     job = {"model": {"name": "xorx", "n": 12}, "qcnn": {"restarts": 1}}
     with redirect_stdout(sys.stderr):
@@ -190,7 +190,7 @@ def report():
     for table in (run.table(), large.sort_values("energy", ignore_index=True)):
         findings, started = Findings(run.model, run.stored), time.perf_counter()
         vars(findings)["table"] = table
-        page = render("", warning=None, facts={}, sections=contents.sections(findings), job="")
+        page = render(Contents("", None, {}, contents.sections(findings), ""))
         print_row(f"{len(table):,}", time.perf_counter() - started, len(page) / 1e6)
 
 

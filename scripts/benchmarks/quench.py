@@ -4,7 +4,8 @@ python scripts/benchmarks/quench.py [CASE ...]      the comparison, by default o
 python scripts/benchmarks/quench.py reach [N ...]   the PXP rings of 36 and 40
 
 Every figure is a process of its own on all cores. QuSpin gets the block that mpiscar finds, named by hand. Each of
-its routes is tried up to t = 1.5, and the fastest then does the whole quench. analysis.py says how to install it.
+its routes is tried up to t = 2.5, and the fastest then does the whole quench. Short runs are the best of three.
+analysis.py says how to install QuSpin.
 """
 
 import json
@@ -14,7 +15,9 @@ import time
 import numpy as np
 from harness import measure, print_header, print_row
 
-STEP, STEPS, TRIAL_STEPS = 0.1, 300, 15
+STEP, STEPS, TRIAL_STEPS = 0.1, 300, 25
+MFN_STEPS = 4
+REPEATED_SECONDS = 20
 CHECKS_OFF = {"check_herm": False, "check_symm": False, "check_pcon": False}
 LANCZOS_VECTORS = 100
 LANCZOS_TOLERANCE = 1e-11
@@ -34,11 +37,15 @@ CASES = {
 
 
 def with_mpiscar(case):
-    import mpiscar
+    import pandas  # noqa: F401
 
+    from mpiscar import model, quench
+
+    started = time.perf_counter()
     keys, state, operator = CASES[case]
-    table = mpiscar.quench(mpiscar.model(**keys), state, STEP * np.arange(STEPS + 1), {"value": operator})
-    return {"values": table["value"].tolist(), "dimension": table.attrs["dimension"]}
+    table = quench(model(**keys), state, STEP * np.arange(STEPS + 1), {"value": operator})
+    seconds = time.perf_counter() - started
+    return {"values": table["value"].tolist(), "seconds": seconds, "dimension": table.attrs["dimension"]}
 
 
 def blockaded_basis(n):
@@ -156,7 +163,8 @@ ROUTES = {"expm_multiply_parallel": by_taylor, "lanczos_full": by_lanczos, "evol
 
 
 def means(states, diagonal):
-    return [float((state.real**2 + state.imag**2) @ diagonal) for state in states]
+    """Without BLAS, whose idle threads would spin on the cores that QuSpin's need."""
+    return [float(np.einsum("i,i", state.real**2 + state.imag**2, diagonal)) for state in states]
 
 
 def try_quspin(case):
@@ -170,8 +178,13 @@ def try_quspin(case):
 
 
 def with_quspin(case, route):
+    import quspin.operators
+    import quspin.tools.evolution  # noqa: F401
+
+    started = time.perf_counter()
     matrix, diagonal, state = quspin_problem(case)
-    return {"values": means([state], diagonal) + means(ROUTES[route](matrix, state, STEPS), diagonal)}
+    values = means([state], diagonal) + means(ROUTES[route](matrix, state, STEPS), diagonal)
+    return {"values": values, "seconds": time.perf_counter() - started}
 
 
 def with_mfn(case):
@@ -205,10 +218,10 @@ def with_mfn(case):
     source, target = matrix.createVecs()
     source.array[0::2] = space.initial.real
     started = time.perf_counter()
-    for _ in range(TRIAL_STEPS // 3):
+    for _ in range(MFN_STEPS):
         solver.solve(source, target)
         source, target = target, source
-    seconds = (time.perf_counter() - started) * STEPS / (TRIAL_STEPS // 3)
+    seconds = (time.perf_counter() - started) * STEPS / MFN_STEPS
     return {"seconds": seconds} if comm.rank == 0 else None
 
 
@@ -227,21 +240,30 @@ def apart(function, *arguments, launcher=()):
     return done, json.loads(next(line for line in done.output.splitlines() if line.startswith("{")))
 
 
+def best_apart(function, *arguments):
+    runs = [apart(function, *arguments)]
+    if runs[0][0].seconds < REPEATED_SECONDS:
+        runs += [apart(function, *arguments) for _ in range(2)]
+    return min(runs, key=lambda run: run[0].seconds)
+
+
 def compare(cases):
+    """Times are those of whole processes. The second ratio leaves out the imports, but no other set-up."""
     import psutil
 
     mpirun = ["mpirun", "-n", psutil.cpu_count(), "--oversubscribe", "-x", "OMP_NUM_THREADS=1"]
     apart(on_ring, 12)  # compiles the kernels
-    print_header("case", "dimension", "mpiscar, s", "QuSpin, s", "its route", "ratio", "difference", "MFN, s")
+    titles = ("mpiscar, s", "QuSpin, s", "its route", "ratio", "without imports", "difference", "MFN, s")
+    print_header("case", "dimension", *titles)
     for case in cases:
-        ours, found = apart(with_mpiscar, case)
+        ours, found = best_apart(with_mpiscar, case)
         trials = apart(try_quspin, case)[1]
         route = min(trials, key=trials.get)
-        theirs, expected = apart(with_quspin, case, route)
-        difference = np.abs(np.subtract(found["values"], expected["values"])).max()
+        theirs, expected = best_apart(with_quspin, case, route)
+        ratios = (theirs.seconds / ours.seconds, expected["seconds"] / found["seconds"])
+        difference = f"{np.abs(np.subtract(found['values'], expected['values'])).max():.0e}"
         mfn = apart(with_mfn, case, launcher=mpirun)[1]["seconds"]
-        ratio = theirs.seconds / ours.seconds
-        print_row(case, f"{found['dimension']:,}", ours.seconds, theirs.seconds, route, ratio, f"{difference:.0e}", mfn)
+        print_row(case, f"{found['dimension']:,}", ours.seconds, theirs.seconds, route, *ratios, difference, mfn)
 
 
 def reach(sizes):

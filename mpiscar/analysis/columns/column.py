@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 # What the solver, the later stages and a sweep's tables call their own columns.
 _RESERVED = re.compile(
     "energy|residual|sector|block|fragment|total_spin|degeneracy|basis_fixed|known_scar|classifier|q|marked|agreement"
-    "|row|candidate|significance|reason|kind|source|tower|verdict|entropy_(deficit|rank)|matched_.*"
+    "|row|scar|candidate|false_discovery_rate|entropy_significance|window_.*|test_q|q_[0-9]+"
+    "|significance|reason|kind|source|tower|verdict|entropy_(deficit|rank)|matched_.*"
     "|point|seeds?|states|spacing_ratio|.*_error"
 )
 
