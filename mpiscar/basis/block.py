@@ -9,8 +9,9 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy import sparse
 
-from mpiscar.basis import orbits
+from mpiscar.basis import lookup, orbits
 from mpiscar.basis.charges import signs_of
+from mpiscar.basis.components import Components
 from mpiscar.basis.elements import Elements
 from mpiscar.basis.representation import Part, Representation
 from mpiscar.basis.sector import Sector
@@ -140,8 +141,8 @@ class Block:
     def kernel_arrays(self, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The words, the weights, and a hash table of the words."""
         if not self._slots:
-            slots = np.zeros(orbits.slot_count(self.dimension), np.int32)
-            orbits.fill_slots(self.words, slots)
+            slots = np.zeros(lookup.slot_count(self.dimension), np.int32)
+            lookup.fill_slots(self.words, slots)
             self._slots.append(slots)
         return self.words, self.weights.astype(dtype, copy=False), self._slots[0]
 
@@ -247,13 +248,13 @@ def _list_basis(
 
     words = node.shared_zeros(edges[-1], np.int64)
     weights = node.shared_zeros((edges[-1], representation.matrices.shape[1]), representation.dtype)
-    slots = node.shared_zeros(orbits.slot_count(edges[-1]), np.int32)
+    slots = node.shared_zeros(lookup.slot_count(edges[-1]), np.int32)
     for start in own:
         place = slice(edges[starts.index(start)], edges[starts.index(start) + 1])
         words[place], weights[place] = pieces.pop(start)
     node.barrier()
     if node.rank == 0:
-        orbits.fill_slots(words, slots)
+        lookup.fill_slots(words, slots)
     node.barrier()
     return words, weights, slots
 
@@ -263,7 +264,7 @@ def _fragments(representation: Representation, part: Part, words: np.ndarray) ->
     if part.fragments is None:
         return None
     numbers, ranks = np.unique(part.fragments, return_index=True)
-    components = orbits.Components(numbers[-1] + 1)
+    components = Components(numbers[-1] + 1)
     for images in representation.generators.images(part.diagram.at(ranks)).T:
         components.join(numbers, part.fragments[part.diagram.index(images)])
     return components.firsts()[part.fragments[part.diagram.index(words)]]

@@ -88,7 +88,7 @@ class Diagram:
 
     def index(self, words: np.ndarray) -> np.ndarray:
         """Each word's rank, or -1."""
-        from mpiscar.basis.orbits import fill_ranks
+        from mpiscar.basis.lookup import fill_ranks
 
         ranks = np.empty(words.shape, np.int64)
         flat = np.ascontiguousarray(words).ravel()

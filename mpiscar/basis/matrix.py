@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from mpiscar.basis.block import Block, in_threads
+from mpiscar.basis.lookup import place_of
 from mpiscar.basis.operator import Operator
 from mpiscar.basis.orbits import (
     group_arrays,
@@ -14,7 +15,6 @@ from mpiscar.basis.orbits import (
     move_images,
     overlap,
     phase_of,
-    place_of,
     smallest_image,
     trailing_zeros,
 )

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numba.cpython.unsafe import numbers
 
+from mpiscar.basis.lookup import place_of
 from mpiscar.jit import inline, kernel
 
 if TYPE_CHECKING:
@@ -20,7 +21,6 @@ trailing_zeros: Any = numbers.trailing_zeros
 Index = int | np.uint64
 """An unsigned index spares numba its test for a negative one."""
 
-_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)  # Fibonacci hashing (Knuth, section 6.4)
 _LARGEST = np.iinfo(np.int64).max
 
 
@@ -98,53 +98,6 @@ def overlap(
             for i in range(size):
                 total += (matrices[g, i, j] * entry).conjugate() * weights[column, i]
     return total
-
-
-def slot_count(words: int) -> int:
-    """The size of a hash table that is between a quarter and half full."""
-    return 2 << max(words, 1).bit_length()
-
-
-@inline
-def first_slot(word: int, slots: np.ndarray) -> np.uint64:
-    return (np.uint64(word) * _GOLDEN_RATIO >> np.uint64(32)) * np.uint64(len(slots)) >> np.uint64(32)
-
-
-@kernel
-def fill_slots(words: np.ndarray, slots: np.ndarray) -> None:
-    """A hash table with linear probing, from zeros. A slot holds 1 + the first place of a word."""
-    for place in range(len(words)):
-        if place == 0 or words[place] != words[place - 1]:
-            slot = first_slot(words[place], slots)
-            while slots[slot]:
-                slot = slot + np.uint64(1) & np.uint64(len(slots) - 1)
-            slots[slot] = place + 1
-
-
-@inline
-def place_of(word: int, words: np.ndarray, slots: np.ndarray) -> int:
-    """The first place of `word` in `words`, or -1."""
-    slot = first_slot(word, slots)
-    while slots[slot] and words[np.uint64(slots[slot] - 1)] != word:
-        slot = slot + np.uint64(1) & np.uint64(len(slots) - 1)
-    return slots[slot] - 1
-
-
-@kernel
-def fill_ranks(
-    words: np.ndarray, children: np.ndarray, earlier: np.ndarray, n: int, bits: int, ranks: np.ndarray
-) -> None:
-    for index in range(len(words)):
-        node = 0
-        rank = 0
-        for place in range(n - 1, -1, -1):
-            level = words[index] >> place * bits & (1 << bits) - 1
-            if level >= children.shape[1] or children[node, level] < 0:
-                rank = -1
-                break
-            rank += earlier[node, level]
-            node = children[node, level]
-        ranks[index] = rank
 
 
 def smallest_of_orbits(diagram: "Diagram", group: "Elements", start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
@@ -313,33 +266,3 @@ def fill_site_map(
             count += 1
             column += 1
         row_starts[row + 1] = count
-
-
-class Components:
-    """The connected components of a graph whose edges arrive in parts, by union-find with path halving."""
-
-    def __init__(self, size: int) -> None:
-        self.parents = np.arange(size)
-
-    def join(self, left: np.ndarray, right: np.ndarray) -> None:
-        _join(self.parents, left.astype(np.int64), right.astype(np.int64))
-
-    def firsts(self) -> np.ndarray:
-        """The first vertex of each one's component."""
-        while not np.array_equal(self.parents[self.parents], self.parents):
-            self.parents = self.parents[self.parents]
-        return self.parents
-
-
-@kernel
-def _join(parents: np.ndarray, left: np.ndarray, right: np.ndarray) -> None:
-    for edge in range(len(left)):
-        a = left[edge]
-        b = right[edge]
-        while parents[a] != a:
-            parents[a] = parents[parents[a]]
-            a = parents[a]
-        while parents[b] != b:
-            parents[b] = parents[parents[b]]
-            b = parents[b]
-        parents[max(a, b)] = min(a, b)

@@ -7,12 +7,12 @@ import numpy as np
 
 from mpiscar.basis.block import Block
 from mpiscar.basis.charges import varying_charges
+from mpiscar.basis.components import Components
 from mpiscar.basis.constraints import Constraint
 from mpiscar.basis.diagram import Diagram, constrained_layers, distinct_rows
 from mpiscar.basis.elements import Elements
 from mpiscar.basis.matrix import build_matrix
 from mpiscar.basis.operator import Operator
-from mpiscar.basis.orbits import Components
 from mpiscar.basis.representation import Part
 from mpiscar.basis.sector import Sector, meets
 from mpiscar.basis.transitions import Transitions
@@ -24,7 +24,7 @@ SMALL = 200
 ALWAYS_SEARCHED = 500_000
 """Configurations, up to which fragments are looked for in full. Beyond it a sample says whether there are any."""
 
-MAX_SEARCHED = 50_000_000
+MAX_SEARCHED = 20_000_000
 """The full search holds about 60 bytes for each configuration."""
 
 _POOLED_WHERE_MANY = 2000  # still quick for the dense solver

@@ -104,9 +104,3 @@ def block_name(labels: Mapping[str, int]) -> str:
         for key, value in labels.items()
     ]
     return " ".join(words) or "all"
-
-
-def find_symmetries(model: Any, sector: Any, wanted: Any = ()) -> list[Symmetry]:  # TO GO
-    from mpiscar.basis import selection
-
-    return selection.find_symmetries(model, sector, wanted)

@@ -1,17 +1,21 @@
-"""Rotations of all spins together: whether H conserves the total spin, or the spin along an axis other than z."""
+"""Rotations of all spins together: whether H conserves the total spin, or other sums that are not diagonal."""
 
+from dataclasses import replace
 from functools import lru_cache
 from itertools import combinations
 
 import numpy as np
 
 from mpiscar.basis.constraints import Particles
+from mpiscar.basis.diagram import distinct_rows
 from mpiscar.basis.elements import Elements
 from mpiscar.basis.lattice import Lattice
 from mpiscar.basis.operator import Operator, expand
 from mpiscar.basis.sector import Sector
+from mpiscar.basis.terms import site_matrix
 
-_NEARLY = 1e-12  # of a squared norm, whose rounding is about 1e-16
+_CONSERVED = 1e-11  # the size of a commutator with H, beside H's largest coefficient
+_ALL_MATRICES_UP_TO = 4  # levels
 
 
 @lru_cache(maxsize=2)
@@ -27,19 +31,19 @@ def spin_squared(lattice: Lattice) -> Operator:
     return expand(terms, lattice)
 
 
-def _can_rotate(sector: Sector) -> bool:
+def _is_uniform(sector: Sector) -> bool:
     only_particles = all(isinstance(constraint, Particles) for constraint in sector.constraints)
-    return only_particles and sector.lattice.spins and not sector.lattice.frozen and not sector.fragment
+    return only_particles and not sector.lattice.frozen and not sector.fragment
 
 
-def _torque(operator: Operator, symbol: str) -> Operator:
+def _torque(operator: Operator, generator: str | np.ndarray) -> Operator:
     lattice = operator.lattice
-    return expand([lattice.term(symbol)], lattice).commutator(operator).above_rounding(operator.scale)
+    return expand([lattice.term(generator)], lattice).commutator(operator).above_rounding(operator.scale)
 
 
 def is_isotropic(operator: Operator, sector: Sector) -> bool:
     """Whether H is a scalar plus a uniform field along z, so that [S^+, H] is a multiple of S^+."""
-    if not _can_rotate(sector) or len(_torque(operator, "Z")):
+    if not _is_uniform(sector) or not sector.lattice.spins or len(_torque(operator, "Z")):
         return False
     torque = _torque(operator, "+")
     if not len(torque):
@@ -55,15 +59,25 @@ def keeps_total_spin(generators: Elements) -> bool:
     return not any(len(difference.above_rounding(100 * square.scale)) for difference in differences)
 
 
-def has_tilted_axis(operator: Operator, sector: Sector) -> bool:
-    """Whether H conserves the spin along some axis but not along z. No block of configurations resolves that."""
-    if sector.constraints or not _can_rotate(sector):
-        return False
-    torques = [_torque(operator, symbol) for symbol in "XYZ"]
+def mixing_generators(operator: Operator, sector: Sector) -> int:
+    """How many sums sum_i A_i, of one matrix A that is not diagonal, commute with H: 2 for SU(2), 6 for SU(3).
 
-    def norm(torque: Operator) -> float:
-        return float(np.sum(np.abs(torque.coefficients) ** 2))
+    No block of configurations resolves them. Beyond four levels, only the spin operators are tried.
+    """
+    lattice = sector.lattice
+    if not _is_uniform(sector):
+        return 0
+    if lattice.levels <= _ALL_MATRICES_UP_TO:
+        matrices = list(np.eye(lattice.levels**2).reshape(-1, lattice.levels, lattice.levels))
+    else:
+        matrices = [site_matrix(symbol, replace(lattice, spins=True)) for symbol in "+-Z"]
+    torques = [_torque(operator, matrix) for matrix in matrices]
+    keys, rows = distinct_rows(np.vstack([np.column_stack([torque.after, torque.before]) for torque in torques]))
+    table = np.zeros((len(keys) + 1, len(torques)), complex)
+    columns = np.repeat(np.arange(len(torques)), list(map(len, torques)))
+    table[rows, columns] = np.concatenate([torque.coefficients for torque in torques])
 
-    gram = np.array([[norm(a + b) - norm(a - b) for a in torques] for b in torques])
-    floor = _NEARLY * np.trace(gram)
-    return bool(gram[2, 2] > floor and np.linalg.eigvalsh(gram)[0] <= floor)
+    def conserved(part: np.ndarray) -> int:
+        return part.shape[1] - int(np.linalg.matrix_rank(part, tol=_CONSERVED * operator.scale))
+
+    return conserved(table) - conserved(table[:, [np.diagonal(matrix).any() for matrix in matrices]])

@@ -18,8 +18,8 @@ from mpiscar.basis.lattice import Lattice
 from mpiscar.basis.matrix import build_matrix
 from mpiscar.basis.model import Model
 from mpiscar.basis.operator import Operator
-from mpiscar.basis.search import state_symmetry
 from mpiscar.basis.sector import Sector
+from mpiscar.basis.stabiliser import state_symmetry
 from mpiscar.basis.symmetry import Symmetry
 from mpiscar.communicator import SERIAL, Communicator
 from mpiscar.dynamics.charges import ABSENT, charge_parts

@@ -6,8 +6,8 @@ import pytest
 import mpiscar
 from mpiscar.basis.block import Block
 from mpiscar.basis.matrix import build_matrix
-from mpiscar.basis.search import state_symmetry
 from mpiscar.basis.selection import find_symmetries
+from mpiscar.basis.stabiliser import state_symmetry
 from mpiscar.errors import InputError
 from tests.basis.checks import check_blocks, smallest_gap
 from tests.brute_force import sector_hamiltonian
@@ -170,10 +170,23 @@ def test_a_missing_symmetry_is_refused_by_name(keys, block, cause):
         names(keys, block)
 
 
-@pytest.mark.parametrize("terms", [["X"], [["YY + ZZ", a], ["XX", b], ["YIY + ZIZ", c]]])
-def test_a_symmetry_that_is_left_is_owned_up_to(terms):
-    model = mpiscar.model("custom", n=8, terms=terms).build()
-    assert not any(symmetry.resolved for symmetry in check_blocks(model, model.sector()))
+@pytest.mark.parametrize(
+    ("keys", "resolved"),
+    [
+        ({"n": 8, "terms": ["X"]}, False),
+        ({"n": 6, "terms": [["YY + ZZ", a], ["XX", b], ["YIY + ZIZ", c]]}, False),
+        ({"n": 6, "terms": ["XX + YY + ZZ", ["X", a]]}, False),
+        ({"n": 4, "levels": 3, "terms": [{"matrix": np.eye(9)[[0, 3, 6, 1, 4, 7, 2, 5, 8]]}]}, False),
+        ({"n": 6, "terms": ["XX + YY + ZZ", ["Z", a]]}, True),
+        ({"n": 4, "spin": 1, "terms": ["XX + YY + ZZ"]}, True),
+        ({"n": 6, "terms": XXZ}, True),
+        ({"n": 6, "terms": ISING}, True),
+    ],
+    ids=["free spins", "U(1) about x", "SU(2) in a field along x", "SU(3)", "SU(2)", "spin 1", "XXZ", "Ising"],
+)
+def test_a_symmetry_that_is_left_is_owned_up_to(keys, resolved):
+    model = mpiscar.model("custom", **keys).build()
+    assert {symmetry.resolved for symmetry in check_blocks(model, model.sector())} == {resolved}
 
 
 @pytest.mark.parametrize(("pattern", "dimension"), [("10", 1 / 8), ("1100", 1 / 4), ("11010000", 1)])
