@@ -22,8 +22,8 @@ class Problem:
 
     `signs` are those rows of a diagonal matrix that anticommutes with H, if there is one. `fragments` numbers the
     rows by the disconnected part of the block that they lie in, where the block gathers many small ones. `scars` are
-    orthonormal columns that span the exact scars, for the method that needs them. The plan sets the last two
-    fields: whether to use the GPU, and whether each node has room for a copy of the matrix.
+    orthonormal columns that span the exact scars, for the method that needs them. The plan sets the last three
+    fields: whether to use the GPU, and whether to keep copies of the matrix and of its factor.
     """
 
     matrix: sparse.csr_array
@@ -33,6 +33,7 @@ class Problem:
     scars: np.ndarray | None = None
     gpu: bool = False
     matrix_on_each_node: bool = True
+    factor_on_each_rank: bool = False
 
     @property
     def dimension(self) -> int:

@@ -35,6 +35,8 @@ _PRODUCT_POWER = 0.87
 _BASIS_POWER = 0.7
 _FACTOR_POWER = 0.6
 _LAPACK_POWER = 0.6
+_SOLVE_POWER = 0.4
+MOST_FACTOR_COPIES = 4  # each widens the block, which then needs more vectors
 
 _REFERENCE_GEMM_FLOPS = 1.1e11
 
@@ -54,6 +56,7 @@ class Work:
     products: float = 0  # all ranks and threads
     basis: float = 0  # likewise, but bound by memory
     factor: float = 0  # MUMPS
+    solves: float = 0  # a few ranks, if each has a copy of the factor
     lapack: float = 0  # only the threads of one rank
     serial: float = 0
 
@@ -67,6 +70,7 @@ class Work:
         speeds = speeds or Speeds()
         cores = ranks * threads
         streaming = self.products / cores**_PRODUCT_POWER + self.basis / cores**_BASIS_POWER + self.serial
+        streaming += self.solves / min(ranks, MOST_FACTOR_COPIES) ** _SOLVE_POWER
         arithmetic = self.factor / cores**_FACTOR_POWER + self.lapack / threads**_LAPACK_POWER
         return streaming / speeds.products + arithmetic / speeds.arithmetic
 

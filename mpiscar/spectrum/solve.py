@@ -103,8 +103,12 @@ def _blocks(
         if spread or group.rank == 0:
             comm = group if spread else SERIAL
             source = Block.build(first.sector, first.symmetry, comm=comm)
-            copies = all(task.fits_on_each_node(comm.size, machine) for task in of_block)
-            problem = replace(block_problem(model, source, comm), gpu=first.gpu, matrix_on_each_node=copies)
+            problem = replace(
+                block_problem(model, source, comm),
+                gpu=first.gpu,
+                matrix_on_each_node=all(task.fits_on_each_node(comm.size, machine) for task in of_block),
+                factor_on_each_rank=all(task.copies_factor(comm.size) for task in of_block),
+            )
             if not first.method.exhaustive:
                 problem = replace(problem, scars=Anchors.of(model, source, problem.rows, comm).scars)
             yield of_block, source, problem

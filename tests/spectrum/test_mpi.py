@@ -21,25 +21,27 @@ pytestmark = needs_slepc
 
 ODD = {"name": "pxp", "n": 17}  # dimension 1597, with 13 zero modes
 RUN_JOBS = """
-import json, sys, mpiscar
+import json, os, sys, mpiscar
+if os.environ["OMPI_COMM_WORLD_SIZE"] == "3":  # spread the factor, as for a large block
+    import mpiscar.spectrum.rates
+    mpiscar.spectrum.rates.MOST_FACTOR_COPIES = 1
 for number, job in enumerate(json.loads(sys.argv[1])):
     mpiscar.run(job, f"{sys.argv[2]}/{number}", until="diagonalize")
 """
 
 
-def solve_all(jobs, folder, ranks):
+def solve_all(jobs, folder, ranks, **variables):
     """One launch for all jobs, since starting MPI takes longer than they do."""
-    subprocess.run(
-        [*launcher(ranks), sys.executable, "-c", RUN_JOBS, json.dumps(jobs), folder], check=True, timeout=280
-    )
+    program = [*launcher(ranks), sys.executable, "-c", RUN_JOBS, json.dumps(jobs), folder]
+    subprocess.run(program, check=True, timeout=280, env=os.environ | variables)
     runs = [mpiscar.open_run(folder / str(number)) for number in range(len(jobs))]
     for run in runs:
         verify(run.folder, SERIAL)
     return runs
 
 
-@pytest.mark.parametrize("ranks", [1, 2, 3])
-def test_one_block_of_odd_dimension_spread_over_ranks(tmp_path, ranks):
+@pytest.mark.parametrize(("ranks", "on_each_node"), [(1, 1), (2, 2), (3, 2)])
+def test_one_block_of_odd_dimension_spread_over_ranks_and_nodes(tmp_path, ranks, on_each_node):
     spectra = [
         {"window": [0, 0.12], "method": "shift-invert"},
         {"target": 0, "count": 31, "method": "shift-invert"},
@@ -49,7 +51,8 @@ def test_one_block_of_odd_dimension_spread_over_ranks(tmp_path, ranks):
     ]
     jobs = [{"model": ODD, "spectrum": spectrum | {"symmetries": "none"}} for spectrum in spectra]
     levels = np.linalg.eigvalsh(mpiscar.model(**ODD).matrix().toarray())
-    for run, spectrum in zip(solve_all(jobs, tmp_path, ranks), spectra, strict=True):
+    runs = solve_all(jobs, tmp_path, ranks, MPISCAR_RANKS_PER_NODE=str(on_each_node))
+    for run, spectrum in zip(runs, spectra, strict=True):
         low, high = spectrum.get("window", levels[[798 - 15, 798 + 15]])
         expected = levels[(low - 1e-10 < levels) & (levels < high + 1e-10)]
         np.testing.assert_allclose(run.table()["energy"], expected, atol=1e-9)

@@ -6,15 +6,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mpiscar
+from mpiscar.basis.block import Block
 from mpiscar.communicator import SERIAL
 from mpiscar.errors import InputError
 from mpiscar.spectrum.density import KernelPolynomial
 from mpiscar.spectrum.plan import slices
-from mpiscar.spectrum.plan.schedule import schedule
+from mpiscar.spectrum.plan.schedule import schedule, totals
 from mpiscar.spectrum.problem import Problem
 from mpiscar.spectrum.request import Machine
 from mpiscar.workflow.job import Job
-from mpiscar.workflow.planning import make_plan
+from mpiscar.workflow.planning import describe, imagined, make_plan
 from tests.support import needs_slepc
 
 ROOMY = Machine(memory=16e9, disk=1e11)
@@ -95,3 +96,13 @@ def test_groups_get_even_loads_of_neighbouring_slices():
 def test_what_cannot_work_is_refused(model, spectrum, message):
     with pytest.raises(InputError, match=message):
         tasks(model, **spectrum)
+
+
+@pytest.mark.parametrize("model", [{"n": 40, "boundary": "periodic"}, {"n": 42}], ids=["ring of 40", "open 42"])
+def test_a_thousand_ranks_can_be_planned_without_building_a_block(monkeypatch, model):
+    monkeypatch.delattr(Block, "build")
+    job = Job(model={"name": "pxp"} | model, spectrum={"target": 1.3})
+    machine = imagined(Machine(256e9, 0), 1024, None)
+    plan = make_plan(job, machine, SERIAL, rough=True)
+    assert totals(plan.tasks(), machine)[1] <= 8 * 256e9
+    assert "1,024 ranks in 8 nodes" in describe(plan)

@@ -6,6 +6,7 @@ import pytest
 import mpiscar
 from mpiscar.communicator import SERIAL
 from mpiscar.spectrum.linalg import mumps
+from mpiscar.spectrum.linalg.krylov import KrylovBasis
 from mpiscar.spectrum.methods import METHODS as REGISTRY
 from mpiscar.spectrum.problem import Problem
 from mpiscar.workflow.verify import verify
@@ -117,10 +118,14 @@ def test_a_poor_survey_only_costs_another_round(monkeypatch):
 
 @pytest.mark.parametrize("method", [SLEPC_METHODS[0], "filter"])
 def test_a_small_basis_restarts_and_still_converges(monkeypatch, method):
-    monkeypatch.setattr("mpiscar.spectrum.plan.choice._BASIS_SIZES", (200,))
+    monkeypatch.setattr("mpiscar.spectrum.plan.choice._BASIS_SIZES", (330,))
+    restarts = []
+    restart = KrylovBasis.restart
+    monkeypatch.setattr(KrylovBasis, "restart", lambda *arguments: restarts.append(restart(*arguments)))
     case = EXPECTED_SPECTRA[-1]
     energies = solve(case["model"], window=case["window"], method=method, symmetries="none").table()["energy"]
     np.testing.assert_allclose(energies, case["energies"], atol=1e-9)
+    assert restarts
 
 
 @needs_slepc

@@ -1,6 +1,7 @@
 """MUMPS's LDL^T of H - shift, held by SLEPc's spectral transform: solves, inertia and estimates."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
@@ -31,7 +32,14 @@ _PREFIX = "mpiscar_"
 
 
 class SingularShift(NotConverged):
-    """The shift lies on a level."""
+    """The shift lies on a level, or too near one."""
+
+    def __init__(self, shift: float) -> None:
+        super().__init__(shift)  # so that it survives being sent to other ranks
+        self.shift = shift
+
+    def __str__(self) -> str:
+        return f"The shift {self.shift:.9g} lies too near a level."
 
 
 def slepc_installed() -> bool:
@@ -133,13 +141,16 @@ class Factorization:
         while (status := self._attempt(shift, pivoting, {})) < 0:
             self.forget()  # a failed factor keeps its error for good
             if status == _SINGULAR:
-                raise SingularShift(f"H - {shift!r} is singular.")
+                raise SingularShift(shift)
             if status not in _OUT_OF_WORKSPACE or len(self._slacks) == 1:
                 cause = "ran out of memory" if status in (_OUT_OF_MEMORY, *_OUT_OF_WORKSPACE) else "failed"
                 dimension = self._problem.dimension
                 raise NotConverged(f"MUMPS {cause} (INFOG(1) = {status}) on a block of dimension {dimension:,}.")
             del self._slacks[0]
         return self._factor.getMumpsInfog(_NEGATIVE_PIVOTS) // (2 if self._problem.is_complex else 1)
+
+    def counts_below(self, shifts: Sequence[float]) -> list[int]:
+        return [self.factor(shift) for shift in shifts]
 
     def estimate(self) -> FactorSize:
         """A cap of 1 MB stops MUMPS after its analysis."""

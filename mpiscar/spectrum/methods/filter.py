@@ -10,6 +10,7 @@ import numpy as np
 from mpiscar.spectrum import rates
 from mpiscar.spectrum.levels import Interval, SpectralBounds
 from mpiscar.spectrum.linalg import step_filter
+from mpiscar.spectrum.linalg.columns_apart import ColumnProduct
 from mpiscar.spectrum.linalg.krylov import combined
 from mpiscar.spectrum.linalg.lanczos import (
     POLE_SHARES,
@@ -93,8 +94,6 @@ class Filter(Method):
         """Nodes take their own columns wherever each can hold the matrix."""
         problem = self.problem
         if problem.matrix_on_each_node and problem.comm.node().size < problem.comm.size:
-            from mpiscar.spectrum.linalg.column_product import ColumnProduct
-
             return ColumnProduct(problem.matrix, problem.comm, signs=problem.signs)
         return problem.product
 

@@ -9,7 +9,7 @@ import numpy as np
 from mpiscar.errors import InputError
 from mpiscar.spectrum.levels import Interval
 from mpiscar.spectrum.linalg.lanczos import is_accurate, rayleigh_ritz
-from mpiscar.spectrum.linalg.mumps import slepc, use_mumps
+from mpiscar.spectrum.linalg.mumps import Factorization, slepc, use_mumps
 from mpiscar.spectrum.methods.method import BlockSurvey, Cost, Resources
 from mpiscar.spectrum.methods.shift_invert import ShiftInvert, factor_seconds, solve_seconds
 from mpiscar.spectrum.monitor import Monitor
@@ -31,7 +31,9 @@ class KrylovSchur(ShiftInvert):
     automatic = False
 
     def __init__(self, problem: Problem, block: BlockSurvey, request: Request) -> None:
-        super().__init__(problem, block, replace(request, prove=True))
+        super().__init__(replace(problem, factor_on_each_rank=False), block, replace(request, prove=True))
+        assert isinstance(self.factorization, Factorization)
+        self._spread = self.factorization
         options = slepc()[0].Options()
         options.insertString(request.petsc_options)
         for key, value in _DEFAULTS.items():
@@ -50,8 +52,8 @@ class KrylovSchur(ShiftInvert):
     ) -> Eigenpairs:
         assert count is not None
         PETSc, SLEPc = slepc()
-        self.factorization.forget()  # SLEPc makes its own factor
-        matrix = self.factorization.matrix
+        self._spread.forget()  # SLEPc makes its own factor
+        matrix = self._spread.matrix
         solver = SLEPc.EPS().create(matrix.comm)
         try:
             solver.setOperators(matrix)
@@ -105,7 +107,7 @@ class KrylovSchur(ShiftInvert):
         solver.setInitialSpace(self._as_petsc(problem.random(1, seed=known.shape[1])[:, 0]))
         solver.setDeflationSpace([self._as_petsc(column) for column in known.T])
         solver.solve()
-        vector = self.factorization.matrix.createVecRight()
+        vector = self._spread.matrix.createVecRight()
         found = np.empty((len(known), solver.getConverged()), known.dtype)
         for index in range(found.shape[1]):
             solver.getEigenvector(index, vector)
@@ -113,7 +115,7 @@ class KrylovSchur(ShiftInvert):
         return found
 
     def _as_petsc(self, column: np.ndarray) -> Any:
-        vector = self.factorization.matrix.createVecRight()
+        vector = self._spread.matrix.createVecRight()
         vector.array[:] = np.ascontiguousarray(column).view(float)
         return vector
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from mpiscar.spectrum import rates
 from mpiscar.spectrum.levels import Interval
+from mpiscar.spectrum.linalg.factor_copies import FactorCopies
 from mpiscar.spectrum.linalg.lanczos import POLE_SHARES, BlockLanczos, Transform, is_clear_of_pole, krylov_cost
 from mpiscar.spectrum.linalg.mumps import DEFAULT_PIVOTING, Factorization, SingularShift, slepc_obstacle
 from mpiscar.spectrum.linalg.ritz import RitzPairs
@@ -33,7 +34,7 @@ class ShiftInvert(Method):
 
     def __init__(self, problem: Problem, block: BlockSurvey, request: Request) -> None:
         super().__init__(problem, block, request)
-        self.factorization = Factorization(problem)
+        self.factorization = FactorCopies(problem) if problem.factor_on_each_rank else Factorization(problem)
         self._counting = request.prove
         self._below: dict[float, int] = {}  # neighbours share their edges' counts
 
@@ -55,7 +56,8 @@ class ShiftInvert(Method):
             work, room = krylov_cost(block.dimension, vectors, resources.most_vectors, block.is_complex)
             work += rates.Work(
                 factor=max(factorizations, vectors / room) * factor_seconds(block),
-                serial=_START_SECONDS / len(slices) + vectors * solve_seconds(block),
+                solves=vectors * solve_seconds(block),
+                serial=_START_SECONDS / len(slices),
             )
             matrices = _BYTES_PER_NONZERO * block.real_size[1]
             spread = block.common_bytes(levels) + matrices + room * block.vector_bytes
@@ -68,7 +70,19 @@ class ShiftInvert(Method):
         return self._counting
 
     def count(self, low: float, high: float) -> int:
-        return self._levels_below(high) - self._levels_below(low)
+        unknown = [edge for edge in (low, high) if edge not in self._below]
+        chiral = self.problem.signs is not None
+        if chiral and low == -high:
+            unknown = unknown[:1]
+        try:
+            counts = self.factorization.counts_below(unknown)
+        except SingularShift as singular:
+            raise LevelOnEdge(singular.shift) from None
+        for edge, count in zip(unknown, counts, strict=True):
+            self._below[edge] = count
+            if chiral:
+                self._below[-edge] = self.problem.dimension - count
+        return self._below[high] - self._below[low]
 
     def solve(self, low: float, high: float, monitor: Monitor) -> Eigenpairs:
         count = self.count(low, high) if self._counting or _is_gap(self.block, low, high) else None
@@ -101,16 +115,6 @@ class ShiftInvert(Method):
         transform = Inverse(self, low, high, shift, levels)
         vectors = _expected_vectors(self.block, levels)
         return BlockLanczos(self.problem, transform, self.block.bounds, monitor, vectors=vectors, count=count).run()
-
-    def _levels_below(self, edge: float) -> int:
-        if self.problem.signs is not None and -edge in self._below:
-            return self.problem.dimension - self._below[-edge]
-        if edge not in self._below:
-            try:
-                self._below[edge] = self.factorization.factor(edge)
-            except SingularShift:
-                raise LevelOnEdge(edge) from None
-        return self._below[edge]
 
 
 def factor_seconds(block: BlockSurvey) -> float:
@@ -151,6 +155,8 @@ class Inverse(Transform):
         self.seconds_per_vector = solve_seconds(method.block)
         # A wider block makes each vector's solve cheaper, above all under MPI, but needs more vectors.
         self.block_width = 8 if levels < _LEVELS_FOR_WIDE_BLOCK and self._comm.size == 1 else 16
+        if method.problem.factor_on_each_rank:
+            self.block_width = 8 * self._comm.size
 
     def apply(self, columns: np.ndarray) -> np.ndarray:
         return self._factorization.solve(columns)
@@ -159,7 +165,7 @@ class Inverse(Transform):
         ritz = RitzPairs.of_inverse(projection)
         interval = (self.low - self.setting, self.high - self.setting)
         if not is_clear_of_pole(ritz, interval):
-            raise SingularShift(f"Every shift between {self.low:.9g} and {self.high:.9g} lies too near a level.")
+            raise SingularShift(self.setting)
         return ritz, interval
 
     def energy(self, share: float) -> float:

@@ -16,6 +16,7 @@ from mpiscar.spectrum.plan.choice import Option, ranked_options
 from mpiscar.spectrum.plan.survey import Survey
 from mpiscar.spectrum.request import Machine, Request
 
+_SOLVES_WORTH_COPIES = 0.5  # of the factorisations' time
 _SLICE_LEVELS = (256, 128, 64, 32)  # in the largest block; the first that fits in memory
 
 
@@ -75,7 +76,17 @@ class Task:
         return self.cost.work.seconds(ranks if self.spreads else 1, threads, None if self.gpu else speeds)
 
     def bytes_per_rank(self, ranks: int, machine: Machine) -> float:
-        return self.cost.bytes_per_rank(self.block, ranks, machine)
+        spread = self.cost.bytes_per_rank(self.block, ranks, machine)
+        return spread + self.cost.factor_bytes * (1 - 1 / ranks) if self.copies_factor(ranks) else spread
+
+    def copies_factor(self, ranks: int) -> bool:
+        """Copies share out the solves, and a spread factor the factorisation. This takes the larger saving."""
+        work = self.cost.work
+        return (
+            self.ranks == 1
+            and 1 < ranks <= rates.MOST_FACTOR_COPIES
+            and work.solves > _SOLVES_WORTH_COPIES * work.factor
+        )
 
     def fits_on_each_node(self, ranks: int, machine: Machine) -> bool:
         """Whether every node of a group has room for a whole copy of the matrix, twice while it is laid out."""

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from mpiscar.communicator import SERIAL
 from mpiscar.spectrum.linalg import cpu_product
-from mpiscar.spectrum.linalg.column_product import ColumnProduct
+from mpiscar.spectrum.linalg.columns_apart import ColumnProduct
 from mpiscar.spectrum.linalg.cpu_product import CpuProduct
 from mpiscar.spectrum.linalg.product import Series
 from tests.support import ROOT, launcher, needs_slepc
