@@ -11,7 +11,7 @@ from threadpoolctl import ThreadpoolController
 
 from mpiscar.communicator import Communicator, thread_count
 from mpiscar.dynamics import chebyshev
-from mpiscar.spectrum.density import _tridiagonals
+from mpiscar.spectrum.density import tridiagonals
 from mpiscar.spectrum.devices import make_product
 from mpiscar.spectrum.problem import Problem
 
@@ -130,7 +130,7 @@ class Propagator:
     def _spectral_ends(self, random: np.ndarray) -> tuple[float, float]:
         """The extreme Ritz values of a short Lanczos run from a random vector."""
         start = self.xp.asarray(random)
-        (diagonal,), (links,) = _tridiagonals(self.product.__matmul__, self.comm, start, _LANCZOS_STEPS, self.xp)
+        (diagonal,), (links,) = tridiagonals(self.product.__matmul__, self.comm, start, _LANCZOS_STEPS, self.xp)
         levels = self.comm.bcast(linalg.eigvalsh_tridiagonal(diagonal, links))
         return float(levels[0]), float(levels[-1])
 

@@ -20,7 +20,7 @@ _STEP_WIDTH = 1e-6  # of the spectrum's: a known level is a ramp this wide, so t
 _BREAKDOWN = 1e-14  # a Lanczos vector this short, relative to the matrix, ends the Krylov space
 _POINTS_PER_MOMENT = 4
 _GAP_QUANTILES = 12  # coarse, so that the tails of a blurred cluster do not fill a gap
-_FEWEST_BESIDE_GAP = 12  # levels; fewer converge whatever their spacing
+_FEWEST_BESIDE_GAP = 3  # levels; fewer may be no more than the survey's noise
 _GAP_SHARE = 0.75  # of an interval
 _GAP_MARGIN = 0.002
 _GAP_DEPTH = 2
@@ -114,7 +114,7 @@ def spectral_function(problem: Problem, state: np.ndarray, steps: int) -> tuple[
 
     This is Lanczos in three vectors. Without reorthogonalisation a level may come twice, sharing its weight.
     """
-    (diagonal,), (links,) = _tridiagonals(problem.times, problem.comm, state[:, None], steps)
+    (diagonal,), (links,) = tridiagonals(problem.times, problem.comm, state[:, None], steps)
     energies, vectors = linalg.eigh_tridiagonal(diagonal, links)
     return energies, (problem.comm.norms(state[:, None]) * vectors[0]) ** 2
 
@@ -131,12 +131,12 @@ def find_bounds(problem: Problem) -> SpectralBounds:
     steps = math.ceil((exponent / math.sqrt(share) + 1) / 2)
     product = problem.product
     start = product.xp.asarray(problem.random(_RANDOM_VECTORS, seed=0))
-    runs = zip(*_tridiagonals(product.__matmul__, problem.comm, start, steps, product.xp), strict=True)
+    runs = zip(*tridiagonals(product.__matmul__, problem.comm, start, steps, product.xp), strict=True)
     values = np.concatenate([linalg.eigvalsh_tridiagonal(diagonal, links) for diagonal, links in runs])
     return SpectralBounds(float(values.min()), float(values.max()))
 
 
-def _tridiagonals(
+def tridiagonals(
     times: Callable[[Any], Any], comm: Communicator, start: Any, steps: int, xp: Any = np
 ) -> tuple[np.ndarray, np.ndarray]:
     """A separate Lanczos run from each column. Returns a row of diagonal and of off-diagonal entries for each."""

@@ -92,7 +92,8 @@ def test_a_target_between_two_clusters_solves_only_their_edges(steps):
     assert sum(steps) < 3000
     job["model"]["n"] = 14
     levels = all_levels(job["model"])
-    np.testing.assert_allclose(energies(job), np.sort(levels[np.argsort(abs(levels - 2))[:100]]), atol=1e-9)
+    distances = np.abs(levels - 2)
+    np.testing.assert_allclose(energies(job), levels[distances < np.sort(distances)[99] + 1e-9], atol=1e-9)
 
 
 @pytest.mark.parametrize("coupling", [5e-9, 1e-7])

@@ -118,7 +118,7 @@ def test_a_poor_survey_only_costs_another_round(monkeypatch):
 
 @pytest.mark.parametrize("method", [SLEPC_METHODS[0], "filter"])
 def test_a_small_basis_restarts_and_still_converges(monkeypatch, method):
-    monkeypatch.setattr("mpiscar.spectrum.plan.choice._BASIS_SIZES", (330,))
+    monkeypatch.setattr("mpiscar.spectrum.plan.choice._BASIS_SIZES", (330 if method == "filter" else 200,))
     restarts = []
     restart = KrylovBasis.restart
     monkeypatch.setattr(KrylovBasis, "restart", lambda *arguments: restarts.append(restart(*arguments)))

@@ -180,10 +180,3 @@ def _fragment_matrices(problem: Problem) -> Iterator[tuple[np.ndarray, np.ndarra
         matrices = np.zeros((len(rows) // size, size, size), entries.dtype)
         matrices[entries.row // size, entries.row % size, entries.col % size] = entries.data
         yield rows.reshape(-1, size), matrices
-
-
-class DenseSolver:
-    """Replaced by `diagonalize`."""
-
-    def __init__(self, problem: Problem) -> None:
-        self.pairs = diagonalize(problem)

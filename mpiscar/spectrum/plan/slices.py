@@ -12,13 +12,22 @@ from mpiscar.spectrum.levels import Interval, SpectralBounds
 # by an irrational part of a step, so that they miss the round energies where degenerate levels lie.
 GRID = 2.0**-22  # of the spectrum's width
 _OFF_GRID = np.sqrt(0.19)
-_LEAST_PADDING = 4 * GRID
+_FINEST_GRID = 2.0**-30  # some forty tolerances
+_STEPS_PER_LEVEL = 8
+_LEAST_PADDING = 4  # steps
 _PADDING_SPACINGS = 0.2  # of the mean level spacing
 _PADDING_LEVELS = 0.02  # the share of further levels that padding may bring in
 
 
-def _snapped(edge: float, bounds: SpectralBounds) -> float:
-    step = GRID * 2.0 ** np.round(np.log2(bounds.width) + _OFF_GRID)
+def _grid(density: Density) -> float:
+    """Finer for a huge sector, so that a step holds far less than one level."""
+    return float(
+        np.clip(2.0 ** -np.ceil(np.log2(_STEPS_PER_LEVEL * max(density.levels, 1)) + _OFF_GRID), _FINEST_GRID, GRID)
+    )
+
+
+def _snapped(edge: float, bounds: SpectralBounds, grid: float = GRID) -> float:
+    step = grid * 2.0 ** np.round(np.log2(bounds.width) + _OFF_GRID)
     return float(np.copysign((np.floor(abs(edge) / step + _OFF_GRID) + _OFF_GRID) * step, edge))
 
 
@@ -31,19 +40,20 @@ def padded(low: float, high: float, density: Density) -> Interval:
     bounds = density.bounds
     bottom, top = everything(bounds)
     low, high = np.clip([low, high], bottom, top)
-    least = _LEAST_PADDING * bounds.width
+    grid = _grid(density)
+    least = _LEAST_PADDING * grid * bounds.width
     usual = _PADDING_SPACINGS * bounds.width / max(density.levels, 50)
     spare_levels = 2 + _PADDING_LEVELS * density.between(low, high)  # a dense cluster next door must stay outside
     below = np.clip(low - density.energy_at(density.below(low) - spare_levels), least, max(least, usual))
     above = np.clip(density.energy_at(density.below(high) + spare_levels) - high, least, max(least, usual))
-    return max(bottom, _snapped(low - below, bounds)), min(top, _snapped(high + above, bounds))
+    return max(bottom, _snapped(low - below, bounds, grid)), min(top, _snapped(high + above, bounds, grid))
 
 
 def around(target: float, levels: float, density: Density) -> Interval:
     """The interval centred on `target` that is expected to hold so many levels."""
     if levels >= density.levels:
         return everything(density.bounds)
-    radii = np.sort(np.abs(density.energies - target))
+    radii = np.sort(np.r_[0, np.abs(density.energies - target)])
     radius = np.interp(levels, density.below(target + radii) - density.below(target - radii), radii)
     return padded(target - radius, target + radius, density)
 
@@ -130,7 +140,7 @@ def _cuts(low: float, high: float, density: Density, levels: float, chiral: bool
     edges = [0.0 if symmetric else low]
     for cut in cuts:
         if edges[-1] + narrowest < cut < high - narrowest and not (chiral and abs(cut) < narrowest):
-            edges.append(_snapped(cut, density.bounds))
+            edges.append(_snapped(cut, density.bounds, _grid(density)))
     inner = edges[1:]
     return [low, *(-edge for edge in reversed(inner) if symmetric), *inner, high]
 

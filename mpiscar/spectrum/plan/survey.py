@@ -24,7 +24,9 @@ from mpiscar.spectrum.problem import Problem
 from mpiscar.spectrum.rates import PROCESS_BYTES
 from mpiscar.spectrum.request import Machine, Request
 
-_SAMPLED_DIMENSION = 1_000_000
+_QUICK_ROWS = 300_000  # over all blocks: a few seconds
+_NO_FACTOR_FITS = 1_000_000  # the dimension from which a factor takes more than a large node's memory
+_NO_FACTOR_PAYS = 50_000  # and that from which the filter is about as fast, or faster
 _CORNER_DIMENSION = 60_000  # ordering so many rows takes about a second
 _SURVEY_BYTES_PER_SITE = 30  # for each row: about one non-zero for two sites, in the matrix's two layouts, and vectors
 _GPU_BYTES_PER_NONZERO = 100  # with the vectors, and even in a complex matrix's real form
@@ -87,9 +89,11 @@ def sample_sector(model: Model, sector: Sector, request: Request) -> Survey:
 
 
 def is_too_large_to_try(model: Model, sector: Sector, request: Request) -> bool:
-    """Whether a real survey would take minutes and gigabytes. No factor of such a block fits on a node."""
+    """Whether a real survey would take too long for a quick look, and MUMPS's estimate would not change the plan."""
     labels = block_labels(model, sector, symmetric=request.symmetric, wanted=request.blocks)
-    return sector.dimension * max((symmetry.share for symmetry in labels), default=0) > _SAMPLED_DIMENSION
+    dimensions = [sector.dimension * symmetry.share for symmetry in one_of_each_family(labels)]
+    unfactored = _NO_FACTOR_FITS if request.prove else _NO_FACTOR_PAYS
+    return sum(dimensions) > _QUICK_ROWS and dimensions[0] > unfactored
 
 
 def one_of_each_family(labels: Sequence[Symmetry]) -> list[Symmetry]:
