@@ -159,7 +159,7 @@ def by_runge_kutta(matrix, state, steps):
     yield from matrix.evolve(state, 0, STEP * np.arange(1, steps + 1), iterate=True, atol=1e-12, rtol=1e-12)
 
 
-ROUTES = {"expm_multiply_parallel": by_taylor, "lanczos_full": by_lanczos, "evolve": by_runge_kutta}
+ROUTES = {"lanczos_full": by_lanczos, "expm_multiply_parallel": by_taylor, "evolve": by_runge_kutta}
 
 
 def means(states, diagonal):
@@ -172,7 +172,10 @@ def try_quspin(case):
     seconds = {}
     for name, route in ROUTES.items():
         started = time.perf_counter()
-        means(route(matrix, state.copy(), TRIAL_STEPS), diagonal)
+        for reached in route(matrix, state.copy(), TRIAL_STEPS):
+            means([reached], diagonal)
+            if time.perf_counter() - started > min(seconds.values(), default=np.inf):
+                break
         seconds[name] = time.perf_counter() - started
     return seconds
 
