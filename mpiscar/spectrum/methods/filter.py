@@ -32,6 +32,7 @@ from mpiscar.spectrum.setbacks import Crowded, NotConverged
 _VECTORS_PER_LEVEL = 2.45
 _FEWEST_VECTORS = 280
 _DEGREE_RATIO = 1.1  # between the degrees that are compared
+_AS_FAST = 1.03  # among degrees that take this nearly the same time, the lowest needs the fewest products
 _DEGREE_GROWTH = 3  # after a degree has proved too low
 _HIGHEST_DEGREE = 2_000_000  # rounding in the recurrence grows with the degree, and here reaches the residual limit
 _SUBLATTICE_WORK = 0.55
@@ -112,7 +113,8 @@ def design(block: BlockSurvey, low: float, high: float, resources: Resources) ->
     vectors = np.minimum(_VECTORS_PER_LEVEL * levels + _FEWEST_VECTORS, block.dimension).astype(int)
     designs = [Design(int(degree), int(size), even) for degree, size in zip(degrees, vectors, strict=True)]
     fitting = [each for each in designs if each.vectors <= resources.most_vectors / SPARE_ROOM] or designs[-1:]
-    return min(fitting, key=lambda each: _cost(block, (low, high), each, resources).work.seconds())
+    times = [_cost(block, (low, high), each, resources).work.seconds() for each in fitting]
+    return next(each for each, seconds in zip(fitting, times, strict=True) if seconds <= _AS_FAST * min(times))
 
 
 def _cost(block: BlockSurvey, interval: Interval, chosen: Design, resources: Resources) -> Cost:
