@@ -8,7 +8,9 @@ from qiskit.transpiler import Target
 
 from mpiscar.errors import InputError
 from mpiscar.hardware.campaign import Campaign
+from mpiscar.hardware.circuits.device import choose_chain
 from mpiscar.hardware.circuits.timing import repetition_delay
+from mpiscar.hardware.fakes.noise import ChainNoise
 from mpiscar.hardware.fakes.simulation import fake_backend, perfect_input_values, simulate, snapshot_of
 from mpiscar.hardware.folder import CampaignFolder
 from mpiscar.hardware.mitigation.analysis import read_results
@@ -34,6 +36,19 @@ _TRAINING_KEYS = {
     "scar_weight",
     "steps",
 }
+
+
+def check(job: Job) -> None:
+    """Refuse what would fail a fake's campaign, before `mpiscar run` solves anything."""
+    from mpiscar.hardware.circuits.preparation import refuse_a_large_bond
+    from mpiscar.hardware.scar import exact_scar
+
+    settings = settings_of(job)
+    model = job.model.build()
+    choose_chain(fake_backend(settings.backend).target, settings.qubits, len(model.lattice.free_sites), output=0)
+    if settings.row is None:
+        scar = exact_scar(model, settings.scar)
+        refuse_a_large_bond(scar.dense(scar.amplitudes))
 
 
 def plan(job: Job, out: Path) -> Campaign:
@@ -72,12 +87,13 @@ def _simulate(job: Job, out: Path) -> None:
     backend = fake_backend(settings.backend)
     folder = _folder(out)
     with folder.locked():
-        campaign = _saved(job, out)
-        if not campaign:
-            campaign = _new(job, out, settings, backend.target, repetition_delay(backend))
-            campaign.perfect_input = perfect_input_values(campaign, backend)
+        saved = _saved(job, out)
+        campaign = saved or _new(job, out, settings, backend.target, repetition_delay(backend))
+        noise = ChainNoise(backend, campaign.chain)
+        if not saved:
+            campaign.perfect_input = perfect_input_values(campaign, noise)
             campaign.save(folder.campaign_file)
-        simulate(folder, campaign, backend)
+        simulate(folder, campaign, backend, noise)
 
 
 def _start(job: Job, out: Path, service: Service) -> Campaign:

@@ -60,9 +60,7 @@ def plan_campaign(
     """
     plan = training_plan(QcnnTable(preset="hardware", **training))
     output = plan.network(scar.qubits).output
-    if settings.qubits is not None:
-        device.check_chain(target, settings.qubits, scar.qubits)
-    chain = settings.qubits or device.best_chain(target, scar.qubits, output=output)
+    chain = device.choose_chain(target, settings.qubits, scar.qubits, output=output)
     states, preparations = _prepare(scar, target, chain, controls=settings.random_controls, seed=job.seed)
 
     def with_layers(layers: int) -> Campaign:

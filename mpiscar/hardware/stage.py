@@ -9,6 +9,7 @@ from mpiscar.workflow.stage import Stage
 
 if TYPE_CHECKING:
     from mpiscar.report.page import Section
+    from mpiscar.spectrum.request import Machine
     from mpiscar.workflow.context import Context
     from mpiscar.workflow.job import Job
 
@@ -34,6 +35,12 @@ class HardwareStage(Stage):
     def wanted(self, job: Job) -> bool:
         return job.hardware is not None
 
+    def check(self, job: Job, machine: Machine) -> None:
+        if job.hardware and job.hardware.simulated:
+            from mpiscar.hardware.actions import check  # Qiskit takes seconds to load
+
+            check(job)
+
     def inputs(self, job: Job) -> Any:
         return job.hardware and job.hardware.record()
 
@@ -41,7 +48,7 @@ class HardwareStage(Stage):
         settings = context.job.hardware
         assert settings
         if settings.simulated:
-            from mpiscar.hardware.actions import submit  # Qiskit takes seconds to load
+            from mpiscar.hardware.actions import submit
 
             submit(context.job, context.folder)
         else:

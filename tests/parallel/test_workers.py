@@ -1,6 +1,8 @@
 """`Workers`, on real Dask schedulers."""
 
 import errno
+import io
+import logging
 import math
 import os
 import signal
@@ -158,3 +160,20 @@ def test_a_closed_connection_does_not_break_the_next_one():
         healthy.setblocking(False)
         with pytest.raises(ssl.SSLWantReadError):
             healthy.recv(1)
+
+
+def test_a_terminal_gets_a_progress_bar_and_a_file_none(tmp_path, monkeypatch, caplog):
+    class Terminal(io.StringIO):
+        def isatty(self):
+            return True
+
+    caplog.set_level(logging.INFO, "mpiscar")
+    monkeypatch.setenv("TERM", "xterm")
+    shown = []
+    for stream in (Terminal(), io.StringIO()):
+        monkeypatch.setattr(sys, "stderr", stream)
+        with workers_in(tmp_path, mode="serial") as workers:
+            list(workers.map(abs, range(7), name="measure"))
+        shown.append(stream.getvalue())
+    assert "measure" in shown[0] and "7/7" in shown[0]
+    assert shown[1] == ""

@@ -53,6 +53,14 @@ def _bond_errors(target: Target) -> dict[int, dict[int, float]]:
     return bonds
 
 
+def choose_chain(target: Target, wanted: tuple[int, ...] | None, length: int, *, output: int) -> tuple[int, ...]:
+    """The user's own line of qubits, checked, or else the best."""
+    if wanted is None:
+        return best_chain(target, length, output=output)
+    check_chain(target, wanted, length)
+    return wanted
+
+
 def best_chain(target: Target, length: int, *, output: int) -> tuple[int, ...]:
     """The line of qubits with the least summed error, by a beam search. `output` is the position read."""
     bonds = _bond_errors(target)

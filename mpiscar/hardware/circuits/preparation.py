@@ -6,7 +6,6 @@ first in |0>, and what remains is a matrix product state of one site less. Only 
 unitary, so it is fitted with as few CZ gates as will do. Taking the two ends in turn halves the depth.
 """
 
-import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -46,6 +45,7 @@ def preparation(state: np.ndarray) -> QuantumCircuit:
     >>> preparation(bell).count_ops()["cz"]
     1
     """
+    refuse_a_large_bond(state)
     rng = np.random.default_rng(0)
     emptying = QuantumCircuit(state.ndim)
     qubits = list(range(state.ndim))
@@ -60,20 +60,25 @@ def preparation(state: np.ndarray) -> QuantumCircuit:
     return emptying.inverse()
 
 
+def refuse_a_large_bond(state: np.ndarray) -> None:
+    for width in range(1, state.ndim):
+        values = np.linalg.svd(state.reshape(2**width, -1), compute_uv=False)
+        if np.count_nonzero(values > _NEGLIGIBLE_SCHMIDT_VALUE) > MAX_BOND_DIMENSION:
+            raise InputError(
+                f"This state has a bond dimension above {MAX_BOND_DIMENSION}, so its circuit would be far too deep for "
+                "a device. Choose a scar of lower entanglement."
+            )
+
+
 def _schmidt_vectors(state: np.ndarray) -> np.ndarray:
     """Those of the fewest first qubits that have room to free one of them, as columns scaled by their values."""
-    for width in itertools.count(1):
+    for width in range(1, state.ndim + 1):
         matrix = state.reshape(2**width, -1)
         weights, vectors = np.linalg.eigh(matrix @ matrix.conj().T)
         kept = weights > _NEGLIGIBLE_SCHMIDT_VALUE**2
         if kept.sum() <= 2 ** (width - 1):
-            return vectors[:, kept] * np.sqrt(weights[kept])
-        if 2**width > MAX_BOND_DIMENSION:
             break
-    raise InputError(
-        f"This state has a bond dimension above {MAX_BOND_DIMENSION}, so its circuit would be far too deep for a "
-        "device. Choose a scar of lower entanglement."
-    )
+    return vectors[:, kept] * np.sqrt(weights[kept])
 
 
 def _fit(vectors: np.ndarray, rng: np.random.Generator) -> tuple[list[_Gate], np.ndarray]:

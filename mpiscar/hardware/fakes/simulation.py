@@ -34,9 +34,8 @@ def snapshot_of(device: str) -> BackendV2:
     return FAKES.get(device.replace("ibm_", "fake_"), fake_provider.FakeFez)()
 
 
-def perfect_input_values(campaign: Campaign, backend: BackendV2) -> dict[str, float]:
+def perfect_input_values(campaign: Campaign, noise: ChainNoise) -> dict[str, float]:
     """What the extrapolations of the preparation aim at: P1 with noise only after the preparation."""
-    noise = ChainNoise(backend, campaign.chain)
     circuits = {state: campaign.circuit(CircuitKey("fold", 0, state)) for state in campaign.preparations}
     return {
         state: float(outcome_probabilities(circuit, noise, perfect_input=True)[0, 1])
@@ -44,13 +43,12 @@ def perfect_input_values(campaign: Campaign, backend: BackendV2) -> dict[str, fl
     }
 
 
-def simulate(folder: CampaignFolder, campaign: Campaign, backend: BackendV2) -> None:
+def simulate(folder: CampaignFolder, campaign: Campaign, backend: BackendV2, noise: ChainNoise) -> None:
     """Save the counts of each job that has none. The caller holds the folder's lock.
 
     A fake does not drift, so its groups share a circuit's probabilities and its twirls. Each group draws its
     own shots and its own Pauli realisations.
     """
-    noise = ChainNoise(backend, campaign.chain)
     shared: dict[tuple[Suppression, CircuitKey], np.ndarray] = {}
     for planned in campaign.jobs:
         if folder.collected(planned):

@@ -32,11 +32,13 @@ def test_the_presets_scars_are_prepared_exactly(name, n, number, most_czs):
     assert checked_cz_count(scar.dense(scar.amplitudes)) <= most_czs
 
 
-@pytest.mark.parametrize(("bond", "imaginary"), [(1, 1j), (2, 0), (2, 1j), (3, 0)])
+@pytest.mark.parametrize(
+    ("bond", "imaginary"), [(1, 1j), (2, 0), (2, 1j), (3, 0), pytest.param(6, 0, marks=pytest.mark.slow)]
+)
 def test_random_matrix_product_states(bond, imaginary):
     rng = np.random.default_rng(bond)
     state = np.ones(bond)
-    for _ in range(6):
+    for _ in range(max(6, bond + 1)):
         state = np.tensordot(state, rng.normal(size=(bond, 2, bond)) + imaginary * rng.normal(size=(bond, 2, bond)), 1)
     state = state.sum(axis=-1)
     assert (checked_cz_count(state / np.linalg.norm(state)) == 0) == (bond == 1)

@@ -175,3 +175,11 @@ def test_a_scar_that_the_run_found_is_prepared(tmp_path):
     model = job.model.build()
     prepared = Statevector(circuit.reverse_bits()).data[model.sector().configurations() >> 1]
     assert abs(prepared @ model.exact_scars(model.sector())[:, 1]) == pytest.approx(1)
+
+
+@pytest.mark.parametrize(("keys", "message"), [({"scar": 9}, "has 2 exact scars"), ({"n": 8}, "no line of 6")])
+def test_a_run_refuses_a_bad_campaign_before_it_solves(bench, keys, message):
+    bench.write(**FAKE | keys)
+    with pytest.raises(InputError, match=message):
+        mpiscar.run(bench.file, out=bench.out)
+    assert not bench.out.exists()
