@@ -36,6 +36,7 @@ class Sweep:
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder).resolve()
         self.points = Manifest.read(self.folder).points
+        self._runs: list[Run] = []
 
     def __repr__(self) -> str:
         return f"<{self._heading()}>"
@@ -57,11 +58,19 @@ class Sweep:
     def __getitem__(self, point: int) -> Run:
         if not isinstance(point, Integral) or not -len(self) <= point < len(self):
             raise _NoSuchPoint(f"There is no point {point!r}: the sweep has {len(self)}, numbered from 0.")
+        if self._runs:
+            return self._runs[point]
         if not visible(RunPaths(self.points[point].folder).store):
             raise MpiscarError(f"Point {point} of {self.folder} has not run yet. Running the job again resumes it.")
         run = Run(self.points[point].folder)
         run.keep_alive = self
         return run
+
+    def snapshot(self) -> "Sweep":
+        """A copy that reads each point only once, which is quicker where several tables are wanted."""
+        copy = Sweep(self.folder)
+        copy._runs = list(self)
+        return copy
 
     def gather(self, frame_of: "Callable[[Run], pd.DataFrame]") -> "pd.DataFrame":
         """Join a table of each point.

@@ -29,7 +29,7 @@ RecordType = TypeVar("RecordType", bound=Record)
 
 
 class Store:
-    """A view of RUN/states.zarr. The root's attributes and the results are read once; the rest is read on demand."""
+    """A view of RUN/states.zarr. The root, the columns and the results are read once, and vectors on demand."""
 
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder).resolve()
@@ -40,6 +40,7 @@ class Store:
                 f"{folder} is not a run: it holds no {self.root.name}. Give the folder that `mpiscar run` wrote."
             )
         self.attributes = self._read_root()
+        self._columns: dict[SliceKey, dict[str, np.ndarray]] = {}
 
     def _read_root(self) -> dict[str, Any]:
         attributes = units.read_attributes(self.root, sealed=False)
@@ -110,6 +111,11 @@ class Store:
 
     def columns(self, key: SliceKey) -> dict[str, np.ndarray]:
         """What the solver recorded of each state: see `spectrum.degenerate.fix_basis`."""
+        if key not in self._columns:
+            self._columns[key] = self._read_columns(key)
+        return {name: values.copy() for name, values in self._columns[key].items()}
+
+    def _read_columns(self, key: SliceKey) -> dict[str, np.ndarray]:
         if not self.sealed:
             return format_1.read_columns(self.slice_path(key))
         if key.path in self._folded:

@@ -66,11 +66,15 @@ def write_group(path: Path, attributes: Mapping[str, Any]) -> None:
     write_if_changed(path / METADATA, _text(_group(attributes)))
 
 
-def seal(path: Path, attributes: Mapping[str, Any] | None = None, **changes: Any) -> None:
-    """Add the checksum to metadata that has none, with more `attributes` and with `changes` to its other keys."""
+def _changed(path: Path, attributes: Mapping[str, Any] | None, **changes: Any) -> str:
     metadata = read_metadata(path, sealed=False) | changes
     metadata["attributes"].update(attributes or {})
-    write_if_changed(path / METADATA, _text(metadata))
+    return _text(metadata)
+
+
+def seal(path: Path, attributes: Mapping[str, Any] | None = None) -> None:
+    """Add the checksum, and more `attributes`, to committed metadata that has none."""
+    write_if_changed(path / METADATA, _changed(path, attributes))
 
 
 def draft(staging: Path) -> Path:
@@ -140,13 +144,13 @@ def write_array(
 
 
 def finish_array(path: Path, shape: Sequence[int], attributes: Mapping[str, Any] | None = None) -> None:
-    """Seal a new array with its final shape. A single float becomes the fill value, which takes no chunk."""
-    seal(path, attributes, shape=list(shape))
+    """Seal a draft's array with its final shape. A single float becomes the fill value, which takes no chunk."""
+    (path / METADATA).write_text(_changed(path, attributes, shape=list(shape)))
     if math.prod(shape) == 1:
         value = read_rows(path).item()
         if isinstance(value, float) and math.isfinite(value):
             (chunk,) = path.glob("c.*")
-            seal(path, fill_value=value)
+            (path / METADATA).write_text(_changed(path, None, fill_value=value))
             chunk.unlink()
 
 

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 _LIBRARIES = ("numpy", "scipy", "numba", "zarr", "slepc4py")
 _SOLVER_STAGE = "diagonalize"
+_LONG_JOURNAL_BYTES = 200e3  # a shorter one is quicker to read than to pack, and waits for the last stage
 
 
 class StoreWriter(Store):
@@ -61,6 +62,7 @@ class StoreWriter(Store):
         attributes = comm.bcast(self.attributes)
         if comm.rank:
             self.attributes = attributes
+            self._columns.clear()
             for cached in ("plans", "_results"):
                 vars(self).pop(cached, None)
 
@@ -79,8 +81,7 @@ class StoreWriter(Store):
 
     def publish(self, stage: str, record: Record, *, key: str, needs: Iterable[str] = ()) -> None:
         """Mark a stage as done. `key` is the digest of all that it depends on."""
-        if results.journal_path(self.paths).exists():
-            self.pack_results()
+        self.pack_journal(above=_LONG_JOURNAL_BYTES)
         stored = json.loads(json.dumps(record.to_json(), default=_plain)) | {"key": key, "needs": list(needs)}
         self._set_published(self.published | {stage: stored})
 
@@ -210,6 +211,12 @@ class StoreWriter(Store):
     def pack_results(self) -> None:
         results.write_table(self.paths, self._results)
 
+    def pack_journal(self, *, above: float = 0) -> None:
+        """Pack the results if the journal holds more than so many bytes."""
+        journal = results.journal_path(self.paths)
+        if journal.exists() and journal.stat().st_size > above:
+            self.pack_results()
+
     def _forget_results(self, key: SliceKey, *, keep_earlier: bool = False) -> None:
         stale = [(name, batch) for name, parts in self._results.items() for batch in parts if batch.slice == key]
         if keep_earlier:
@@ -242,6 +249,7 @@ class StoreWriter(Store):
     # Files
 
     def discard(self, unit: Path) -> None:
+        self._columns.clear()
         units.discard(unit, self.paths.staging)
 
 

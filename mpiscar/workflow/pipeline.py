@@ -115,7 +115,7 @@ def _run_sweep(job: Job, folder: Path, last: str, comm: Communicator, numbers: r
         with comm.led_by_root():
             if comm.rank == 0 and whole:
                 stages = stages_for(job, last)
-                sweep = Sweep(folder)
+                sweep = Sweep(folder).snapshot()
                 if any(stage.name == "diagonalize" for stage in stages):
                     sweep_folder.write_tables(sweep)
                 for stage in stages:
@@ -158,8 +158,10 @@ def _run_stages(job: Job, folder: Path, stages: Sequence[Stage], comm: Communica
                     assert context
                     _run_stage(stage, context, sharing)
         with comm.led_by_root():
-            if comm.rank == 0 and not sharing.keep_vectors and _all_done(job, store.published):
-                store.drop_vectors()
+            if comm.rank == 0:
+                if not sharing.keep_vectors and _all_done(job, store.published):
+                    store.drop_vectors()
+                store.pack_journal()
 
 
 def _all_done(job: Job, published: dict) -> bool:

@@ -7,7 +7,6 @@ from itertools import pairwise
 
 import numpy as np
 
-from mpiscar.scars.significance import LEAST_ENTROPY_SIGNIFICANCE, significance
 from mpiscar.spectrum.plan.planner import Task
 from mpiscar.store.records import SliceKey
 from mpiscar.store.settings import StorageTable
@@ -22,7 +21,7 @@ ROUND_SHARE = 0.05  # of all vectors, solved between two thinnings
 LEAST_ROUND_BYTES = 200e6  # each round starts workers and builds matrices again, which less would not repay
 KEPT_SHARE = 0.1  # what the stages are expected to keep, besides the sample
 
-_LEAST_SIGNIFICANCE = LEAST_ENTROPY_SIGNIFICANCE - 0.5  # a slice alone gives only an estimate of the final figure
+_SIGNIFICANCE_MARGIN = 0.5  # a slice alone gives only an estimate of the final figure
 _NEGLIGIBLE_WEIGHT = 1e-8
 _PEAKS_PER_SITE = 4  # a tower has about one state a site, so such windows never hold two
 
@@ -105,6 +104,8 @@ def _sift(context: Context, keys: list[SliceKey]) -> None:
 
 def _of_general_interest(context: Context, key: SliceKey) -> np.ndarray:
     """A random sample, the states of low entropy, the given scars, and the peaks of the reference state's weight."""
+    from mpiscar.scars.significance import LEAST_ENTROPY_SIGNIFICANCE, significance  # SciPy's statistics load slowly
+
     store = context.store
     columns = store.columns(key)
     energies = columns["energy"]
@@ -114,7 +115,8 @@ def _of_general_interest(context: Context, key: SliceKey) -> np.ndarray:
     keep = lots <= max(context.job.storage.sample, lots.min())
     entropies = store.measured(key).get("entropy")
     if entropies is not None:
-        keep |= ~(significance(energies, -entropies) < _LEAST_SIGNIFICANCE)  # where it cannot tell, it keeps
+        is_ordinary = significance(energies, -entropies) < LEAST_ENTROPY_SIGNIFICANCE - _SIGNIFICANCE_MARGIN
+        keep |= ~is_ordinary  # so where it cannot tell, it keeps
     keep |= columns["exact_scar_weight"] > _NEGLIGIBLE_WEIGHT
     reach = store.plans[key.sector].bounds.width / (_PEAKS_PER_SITE * context.model.n)
     keep[_peaks(energies, columns["reference_weight"], reach)] = True

@@ -7,7 +7,7 @@ from pathlib import Path
 from mpiscar.errors import InputError, MpiscarError, StoreError
 from mpiscar.files import exclusive_lock, shared_lock, visible, write_if_changed
 from mpiscar.results.sweep import Sweep, has_verdict
-from mpiscar.spectrum.plan.costs import PROCESS_BYTES
+from mpiscar.spectrum.rates import PROCESS_BYTES
 from mpiscar.spectrum.request import Machine
 from mpiscar.store.identity import first_difference
 from mpiscar.store.manifest import Manifest, Point
