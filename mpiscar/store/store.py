@@ -20,10 +20,10 @@ if TYPE_CHECKING:
     from mpiscar.basis.block import Block
     from mpiscar.basis.sector import Sector
 
-STORE_NAME = "states.zarr"
 SOLVER_RESULT = "solver"
 """Where the vectors were dropped, the solver's columns are a result of this name."""
 EARLIER = "earlier-"
+"""Before a result's name: see `Store.earlier_result`."""
 
 RecordType = TypeVar("RecordType", bound=Record)
 

@@ -121,6 +121,15 @@ class StoreWriter(Store):
         self._forget_results(key)
         self.discard(self.slice_path(key))
 
+    def forget_slices(self) -> None:
+        """Discard all slices, with their plans and their checkpoints."""
+        for key in self.slices():
+            self.discard_slice(key)
+            self.remove_checkpoint(key)
+        for label in self.plans:
+            self.discard(self.sector_path(label))
+        self.set_plans([])
+
     def replace_states(self, key: SliceKey, start: int, amplitudes: np.ndarray, columns: Columns) -> None:
         """Replace consecutive states of a slice, and some of their solver's columns.
 

@@ -175,7 +175,7 @@ class Job(Table, metaclass=_RaisingInputErrors):
             raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
         except (tomllib.TOMLDecodeError, RecursionError) as error:
             raise InputError(
-                f"{path} is not valid TOML: {error}. Text needs straight double quotes, and decimals a point "
-                "with a digit on each side."
+                f"{path} is not valid TOML: {error}. Text needs straight double quotes, spaces must be plain, "
+                "and decimals need a point with a digit on each side."
             ) from None
         return validated(cls, data, source=str(path), folder=path.parent)

@@ -2,12 +2,12 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from mpiscar.communicator import Communicator
-from mpiscar.errors import InputError, StoreError
+from mpiscar.errors import InputError, MpiscarError, StoreError
 from mpiscar.files import exclusive_lock, visible
 from mpiscar.store import damage, units
 from mpiscar.store.identity import first_difference
@@ -58,24 +58,31 @@ def refuse_foreign_folder(folder: Path) -> None:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file, and a run needs a folder. Choose another with --out.")
     paths = RunPaths(folder)
-    if paths.lock.exists() or paths.is_run or paths.is_sweep:
+    if paths.lock.exists() or paths.is_sweep or any(paths.store.glob("sector=*")):
         return
-    for path in filter(Path.exists, paths.outputs):
+    with suppress(MpiscarError):
+        Store(folder)
+        return
+    for path in filter(Path.exists, [paths.store, *paths.outputs]):
         raise InputError(f"{folder} is not a run, and its {path.name} would be overwritten. Choose another with --out.")
 
 
 def refuse_another_job(store: Store, job: Job) -> bool:
-    """Returns whether the store is this job's. One that holds nothing of another's may be replaced."""
-    difference = first_difference(store.identity, job.identity())
-    if (
-        not difference
-        and "hamiltonian" in store.attributes
-        and has_changed(job.model.build(), store.attributes["hamiltonian"])
-    ):
-        difference = f"the code of the preset '{job.model.name}' defined another model then"
-    if difference and holds_work(store):
+    """Returns whether the store is this job's. Another's is refused if this job would destroy some of its work."""
+    if difference := _other_model(store, job):
+        if holds_work(store):
+            raise _another_job(store.folder, difference)
+    elif (difference := first_difference(store.identity, job.identity())) and _holds_states(store):
         raise _another_job(store.folder, difference)
     return not difference
+
+
+def _other_model(store: Store, job: Job) -> str | None:
+    difference = first_difference(store.identity, {"model": job.model.record()})
+    stored = store.attributes.get("hamiltonian")
+    if not difference and stored and has_changed(job.model.build(), stored):
+        return f"the code of the preset '{job.model.name}' defined another model then"
+    return difference
 
 
 def _another_job(folder: Path, difference: str) -> InputError:
@@ -86,9 +93,11 @@ def _another_job(folder: Path, difference: str) -> InputError:
 
 
 def holds_work(store: Store) -> bool:
+    return any(record.get("data") for record in store.published.values()) or _holds_states(store)
+
+
+def _holds_states(store: Store) -> bool:
     """A job that was refused, or whose window was empty, must not block its own correction."""
-    if any(record.get("data") for record in store.published.values()):
-        return True
     solved = [store.has_slice(key) for key in store.slices()]
     if store.diagonalized and all(solved):
         try:
@@ -143,4 +152,9 @@ def _existing(job: Job, paths: RunPaths, settings: dict[str, Any]) -> StoreWrite
             raise _another_job(paths.folder, difference) from None
         log.warning(f"{paths.store / units.METADATA} is damaged, and is rebuilt from its copy.")
         return StoreWriter.create(paths.folder, settings | {"sectors": plans})
-    return store if refuse_another_job(store, job) else None
+    if refuse_another_job(store, job):
+        return store
+    if _other_model(store, job) or not (store.sealed and store.has_vectors):
+        return None
+    store.forget_slices()  # only the choice of levels is new, so what needs no eigenstates stays
+    return store

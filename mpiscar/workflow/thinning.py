@@ -18,7 +18,7 @@ from mpiscar.workflow.ordering import stages_for
 log = logging.getLogger(__name__)
 
 ROUND_SHARE = 0.05  # of all vectors, solved between two thinnings
-LEAST_ROUND_BYTES = 200e6  # each round starts workers and builds matrices again, which less would not repay
+LEAST_ROUND_BYTES = 50e6  # each round starts workers and builds matrices again, which less would not repay
 KEPT_SHARE = 0.1  # what the stages are expected to keep, besides the sample
 
 _SIGNIFICANCE_MARGIN = 0.5  # a slice alone gives only an estimate of the final figure

@@ -92,6 +92,11 @@ def test_an_interrupted_migration_leaves_the_old_run_readable(old, monkeypatch):
     assert_holds_the_spectrum(analysed(FINISHED["xorx"], old / "xorx"), FINISHED["xorx"])
 
 
+def test_an_old_run_claims_no_verdict(old):
+    assert mpiscar.open_run(old / "xorx").verdict == "undecided"
+    assert "verdict" not in mpiscar.open_run(old / "sweep").summary()
+
+
 def test_an_old_network_gives_its_old_scores(old):
     table = analysed(FINISHED["xorx"], until="classify", qcnn={"network": old / "xorx/network.json"}).table()
     np.testing.assert_allclose(table["q"], pd.read_csv(old / "xorx.csv")["q"], atol=1e-5)

@@ -197,6 +197,30 @@ def test_folders_that_are_not_runs(tmp_path):
     assert contents(tmp_path) == {tmp_path / "report.html": b"mine"}
 
 
+def test_somebody_elses_zarr_store_is_left_alone(tmp_path):
+    xr.Dataset({"mine": ("x", [1, 2])}).to_zarr(tmp_path / "states.zarr", consolidated=False)
+    before = contents(tmp_path)
+    for _ in range(2):
+        with pytest.raises(InputError, match=r"states\.zarr would be overwritten"):
+            analyze(tmp_path)
+    assert contents(tmp_path) == before
+
+
+def test_a_quench_outlasts_a_new_choice_of_levels_but_blocks_another_model(tmp_path):
+    job = {"model": {"name": "pxp", "n": 8}, "quench": {"times": {"stop": 1, "count": 3}}, "dask": {"mode": "serial"}}
+    run = mpiscar.run(job, tmp_path, until="quench")
+    (chunk,) = run.store.root.glob("*/c.0.0")
+    written = chunk.stat().st_mtime_ns
+    assert verify(tmp_path, SERIAL).startswith("OK: the results of quench")
+    with pytest.raises(InputError, match="holds no level"):
+        mpiscar.run(job | {"spectrum": {"window": [0.01, 0.011]}}, tmp_path, until="analyze")
+    assert len(mpiscar.run(job | {"spectrum": {"window": [-9, 9]}}, tmp_path, until="analyze").table()) == 21
+    assert chunk.stat().st_mtime_ns == written
+    mpiscar.run(job, tmp_path / "other", until="quench")
+    with pytest.raises(InputError, match="another job"):
+        mpiscar.run(job | {"model": {"name": "pxp", "n": 10}}, tmp_path / "other", until="quench")
+
+
 def test_an_unfinished_or_newer_store_gives_no_table(folder):
     root = folder / "states.zarr/zarr.json"
     metadata = json.loads(root.read_text())

@@ -13,7 +13,9 @@ from mpiscar.communicator import SERIAL
 from mpiscar.files import exclusive_lock, shared_lock
 from mpiscar.qcnn.layout import enhanced_qcnn
 from mpiscar.store.writer import StoreWriter
+from mpiscar.workflow.file_count import count_files
 from mpiscar.workflow.pipeline import run_job
+from mpiscar.workflow.planning import machine_for, make_plan
 from mpiscar.workflow.verify import verify
 from tests.qcnn.reference import with_random_angles
 from tests.runs import analysed
@@ -139,6 +141,15 @@ def test_plan_refuses_what_a_later_stage_would(tmp_path):
     job = write_job(tmp_path, model=MODEL, qcnn={"sliding_sites": 12})
     assert "sliding_sites" in cli("plan", job, status=2, cwd=tmp_path).stderr
     assert not (tmp_path / "runs").exists()
+
+
+@pytest.mark.parametrize("sweep", [None, {"model.delta": [0.1, 0.2, 0.3], "keep_vectors": False}])
+def test_plan_counts_the_files(tmp_path, sweep):
+    job = mpiscar.Job(model=MODEL | {"n_dw": [1, 2, 3]}, qcnn=QUICK, sweep=sweep, dask={"mode": "serial"})
+    point = (job.points() or [job])[0]
+    estimate = count_files(job, make_plan(point, machine_for(point, tmp_path, SERIAL), SERIAL))
+    mpiscar.run(job, tmp_path, until="classify")
+    assert 0 <= estimate - len(list(tmp_path.rglob("*"))) <= 24  # the report, which is left out here
 
 
 def test_stages_that_need_each_other_are_refused():

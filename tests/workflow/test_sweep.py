@@ -83,3 +83,12 @@ def test_each_setting_has_its_verdict_and_a_tower_is_followed_over_n(tmp_path):
     towers = pd.read_csv(tmp_path / "towers.csv")
     assert towers["tower"].nunique() == 1
     assert towers["spacing"].tolist() == pytest.approx([3.8] * 4)
+
+
+def test_a_point_with_a_quench_and_no_vectors_takes_ten_files(tmp_path):
+    keys = {"model.omega": [1, 2], "keep_vectors": False}
+    tables = {"quench": {"times": {"stop": 1, "count": 3}}, "qcnn": QUICK | {"steps": 5}, **SERIAL}
+    sweep = mpiscar.run({"model": {"name": "pxp", "n": 8}, "sweep": keys, **tables}, tmp_path)
+    assert len(list((tmp_path / "points").rglob("*"))) == 2 * 10
+    fidelity = sweep.quench().set_index(["model.omega", "time"])["fidelity"]
+    assert fidelity[1, 1.0] == pytest.approx(fidelity[2, 0.5])
