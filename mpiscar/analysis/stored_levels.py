@@ -35,12 +35,14 @@ def level_series(stored: StoredStates, *, edge: float = EDGE) -> list[LevelSerie
     blocks whose spectra mirror each other, equal fragments, and the members of a spin multiplet.
     """
     found: list[LevelSeries] = []
-    seen: dict[int, list[np.ndarray]] = {}
+    seen: dict[tuple[int, float], list[np.ndarray]] = {}
     for series in _all_series(stored, edge):
+        if not len(series.ratios):
+            continue
         ordered = np.sort(series.ratios)
-        of_same_length = seen.setdefault(len(ordered), [])
-        if len(ordered) and not any(np.abs(ordered - other).max() < _SAME_RATIOS for other in of_same_length):
-            of_same_length.append(ordered)
+        similar = seen.setdefault((len(ordered), round(ordered.mean(), 4)), [])
+        if not any(np.abs(ordered - other).max() < _SAME_RATIOS for other in similar):
+            similar.append(ordered)
             found.append(series)
     return found
 

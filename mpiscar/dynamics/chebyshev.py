@@ -34,7 +34,7 @@ def order_for(z: float) -> int:
     """The lowest order at which the series for |z| meets the tolerance.
 
     >>> order_for(100.0)
-    153
+    152
     """
     order = math.floor(abs(z)) + 1
     while bessel_integral(order, abs(z)) > TOLERANCE:

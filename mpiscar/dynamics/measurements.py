@@ -55,6 +55,8 @@ class Measurements:
             self._observable_of.append(self._number_of(space.averaged(hermitian), xp))
             if self._joins_sectors(hermitian):
                 self._crossing[column] = hermitian
+        if entropy:  # all ranks then refuse together what is too large, and threads find the maps that they share
+            entropy(space, space.in_sites(np.full(space.dimension, space.dimension**-0.5)))
 
     def of(self, states: Any) -> np.ndarray:
         """A row for each state, with a value for each of `names`."""
@@ -97,9 +99,7 @@ class Measurements:
             if self._entropy:
                 row[-1] = self._entropy(space, space.in_sites(whole))
 
-        numbers = range(len(received[0]))
-        list(map(measure, numbers[:1]))  # alone, since it builds the maps that the others share
-        list(in_threads(measure, numbers[1:]))
+        list(in_threads(measure, range(len(received[0]))))
         return comm.sum(values)
 
     def _joins_sectors(self, operator: Operator) -> bool:

@@ -68,6 +68,14 @@ class Propagator:
         self.radius = max(_MARGIN * (highest - lowest) / 2, 1e-6 * abs(self.centre), 1e-30)
         self.error = 0.0
 
+    @property
+    def size(self) -> float:
+        """The energy in proportion to which rounding errors grow with time.
+
+        An offset costs no product, and is rounded only once, in the matrix. So it counts for a third.
+        """
+        return self.radius + abs(self.centre) / 3
+
     def widen(self) -> None:
         self.radius *= _WIDENING
 

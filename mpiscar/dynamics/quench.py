@@ -108,7 +108,7 @@ class _Evolution:
             Propagator(space.matrix([step.hamiltonian] * len(space.blocks)), space.comm, gpu=gpu)
             for step in quench.drive.steps
         ]
-        quench.phase([propagator.radius for propagator in self._propagators])
+        quench.phase([propagator.size for propagator in self._propagators])
         xp = self._propagators[0].xp
         self._measurements = Measurements(space, quench.operators, quench.entropy, xp)
         bytes_per_vector = np.dtype(complex).itemsize * space.dimension / space.comm.size
@@ -184,7 +184,7 @@ def _from_moments(quench: Quench, space: Space, gpu: bool, checkpoint: Checkpoin
     if checkpoint:
         propagator.centre, propagator.radius = checkpoint["interval"]
     while True:
-        quench.phase([propagator.radius])
+        quench.phase([propagator.size])
         order = chebyshev.order_for(propagator.radius * np.abs(quench.times).max() / 2)
         moments = _moments(space, propagator, 2 * order + 4, checkpoint, progress)
         if moments is not None:

@@ -3,10 +3,12 @@
 import cmath
 import re
 from collections.abc import Mapping
+from numbers import Real
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 
+from mpiscar.basis.lattice import MAX_BITS
 from mpiscar.basis.settings import TermTable
 from mpiscar.settings import JobPath, Lower, OneOrMore, Table
 
@@ -26,7 +28,7 @@ def _amplitude(value: Any) -> float | str:
 
 
 def _is_list(value: Any) -> bool:
-    return hasattr(value, "__iter__") and not isinstance(value, str | bytes | Mapping)
+    return hasattr(value, "__iter__") and not isinstance(value, str | bytes | Mapping) and getattr(value, "ndim", 1) > 0
 
 
 Amplitude = Annotated[float | str, BeforeValidator(_amplitude)]
@@ -107,10 +109,10 @@ class QuenchTable(Table):
     def _one_form_of_times(cls, times: Any) -> Any:
         if isinstance(times, Mapping | TimesTable):
             return TimesTable.model_validate(times)
-        try:
-            listed = tuple(map(float, times if _is_list(times) else [times]))
-        except (TypeError, ValueError):
-            raise ValueError("give a list of real numbers, or {stop = 30, count = 301}.") from None
+        given = list(times) if _is_list(times) else [times]
+        if not all(isinstance(time, Real) for time in given):
+            raise ValueError("give a list of real numbers, or {stop = 30, count = 301}.")
+        listed = tuple(map(float, given))
         if not 0 < len(listed) <= MAX_TIMES or not all(map(cmath.isfinite, listed)):
             raise ValueError(f"give from 1 to {MAX_TIMES:,} times, which must all be finite.")
         return listed
@@ -122,9 +124,9 @@ class QuenchTable(Table):
         if isinstance(entropy, bool):
             return entropy
         sites = list(entropy) if _is_list(entropy) else [entropy]
-        if not sites or not all(hasattr(site, "__index__") and 0 < site < MAX_TIMES for site in sites):
+        if not sites or not all(site in range(1, MAX_BITS + 1) for site in sites):
             raise ValueError("give true, false, a cut, or a list of sites, which count from 1.")
-        return tuple(map(int, sites)) if _is_list(entropy) else tuple(range(1, entropy + 1))
+        return tuple(map(int, sites)) if _is_list(entropy) else tuple(range(1, int(entropy) + 1))
 
     @field_validator("operators", "profiles")
     @classmethod

@@ -19,6 +19,7 @@ from mpiscar.spectrum.linalg.product import Series
 
 _RANDOM_ENTRIES = 1 << 15  # in all the typical states together: three digits. A space of up to 181 states is exact
 _ENERGY_TOLERANCE = 1e-3  # as a share of the spread of the energies at infinite temperature
+_SAME_LEVEL = 1e-9  # relative. With no more spread than this, beta changes nothing
 _LONGEST_STEP = 8.0  # of beta times the radius. It keeps Newton's method from overshooting
 _MOST_STEPS = 40
 _SPARE_DEGREE = 12  # beyond the step, this leaves less than 1e-9 of the series
@@ -70,7 +71,8 @@ class _TypicalStates:
         mean, variance = self._moments(propagator)
         tolerance = _ENERGY_TOLERANCE * math.sqrt(variance)
         for _ in range(_MOST_STEPS):
-            if abs(mean - energy) <= tolerance or variance <= (_ENERGY_TOLERANCE * tolerance) ** 2:
+            is_one_level = math.sqrt(variance) <= _SAME_LEVEL * propagator.size
+            if abs(mean - energy) <= tolerance or is_one_level:
                 break
             step = np.clip((mean - energy) / variance * propagator.radius, -_LONGEST_STEP, _LONGEST_STEP)
             series = Series(_half_boltzmann(step), propagator.centre, propagator.radius)

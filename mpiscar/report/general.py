@@ -1,5 +1,6 @@
 """The figures that any model has. Each function gives None where the run has nothing to show in it."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from mpiscar.analysis.level_statistics import ENSEMBLES, GOE, GSE, GUE, POISSON
 from mpiscar.analysis.matching import distinct_partners
 from mpiscar.dynamics.fidelity import fidelity
+from mpiscar.errors import InputError
 from mpiscar.report import style
 from mpiscar.report.findings import Findings
 from mpiscar.report.style import CaptionedFigure
@@ -111,7 +113,8 @@ def _quench(findings: Findings) -> Curves:
 
             width_per_site = findings.stored.store.plans[sector.label].bounds.width / model.n
             times = np.linspace(0, _QUENCH_PHASE_PER_SITE / (width_per_site or 1), _TIMES)
-            return {"reference state": (times, pattern_fidelity(model, model.reference, times))}
+            with suppress(InputError):  # a huge offset of the energies makes even these times too long
+                return {"reference state": (times, pattern_fidelity(model, model.reference, times))}
     return {}
 
 

@@ -35,7 +35,7 @@ def _revival(revival: Mapping[str, float] | None) -> str:
     if revival is None:
         return "the fidelity shows no revival"
     decay = f"decay in a time of {revival['decay_time']:.3g}" if revival["decay_time"] else "do not decay"
-    return f"the fidelity revives to {revival['height']:.3f} at t = {revival['period']:.3f}, and its peaks {decay}"
+    return f"the fidelity returns to {revival['height']:.3f} at t = {revival['period']:.3f}, and its peaks {decay}"
 
 
 def _ensemble(found: Mapping[str, float]) -> str:

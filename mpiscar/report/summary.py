@@ -70,4 +70,5 @@ def _marked(findings: Findings) -> str:
     text = f"{others['marked'].sum():,} of {counted(len(others), 'other state')}"
     if not len(scars):
         return text
-    return f"{scars['marked'].sum():,} of {counted(len(scars), 'known scar')} (lowest q {scars['q'].min():.4f}), and {text}"
+    of_scars = f"{scars['marked'].sum():,} of {counted(len(scars), 'known scar')}"
+    return f"{of_scars} (lowest q {scars['q'].min():.4f}), and {text}"

@@ -220,6 +220,12 @@ def test_thermal_values_are_those_of_the_gibbs_state_at_the_same_energy(n, toler
     assert found["thermal"]["x"] == pytest.approx(np.average(x, weights=np.exp(-beta * energies)), abs=tolerance)
 
 
+def test_a_temperature_that_changes_nothing_is_not_made_up():
+    found = mpiscar.quench({"name": "custom", "n": 6, "terms": [["ZZ", 0.3]]}, [[1, 2]], [1], {"zz": "ZZ"}).attrs
+    assert found["beta"] == 0
+    assert found["thermal"]["zz"] == pytest.approx(5 * 0.6**2)
+
+
 def test_a_kicked_chain_doubles_its_period():
     drive = [{"duration": 1}, {"terms": [["X", np.pi / 2]], "duration": 0}]
     table = mpiscar.quench({"name": "custom", "n": 6, "terms": ["ZZ"]}, "1", range(6), {"z": "Z"}, drive=drive)
@@ -242,6 +248,7 @@ def test_a_kicked_chain_doubles_its_period():
         ({"state": {"10": 1, "11": 1}}, "A share 0.5"),
         ({"times": []}, "from 1 to"),
         ({"times": "soon"}, "real numbers"),
+        ({"times": np.array([1j])}, "real numbers"),
         ({"times": [np.inf]}, "finite"),
         ({"times": {"stop": 3, "steps": 4}}, "unknown key"),
         ({"times": [1e9]}, "Keep the times below"),

@@ -78,7 +78,7 @@ def test_a_whole_run_reports_its_quench_and_redoes_it_after_a_change(tmp_path, c
     tables = {"qcnn": {"steps": 5, "restarts": 1}, "spectrum": {"target": 1.3, "count": 2}}
     run = mpiscar.run(job(keys, **tables), tmp_path)
     summary = capsys.readouterr().out
-    assert "the fidelity revives to 0.8" in summary and "at t = 4.7" in summary and "Thermal:" in summary
+    assert "the fidelity returns to 0.8" in summary and "at t = 4.7" in summary and "Thermal:" in summary
     assert "<h2>Quench</h2>" in (tmp_path / "report.html").read_text(encoding="utf-8")
     assert run.quench_table()[["density_1", "density_2"]].iloc[0].tolist() == pytest.approx([1, 0])
     mpiscar.run(job(keys | {"state": "01"}, **tables), tmp_path, until="quench")
