@@ -3,17 +3,20 @@
 python scripts/benchmarks/quench.py [CASE ...]      the comparison, by default of all cases
 python scripts/benchmarks/quench.py reach [N ...]   the PXP rings of 36 and 40
 
-Every figure is a process of its own on all cores. QuSpin gets the block that mpiscar finds, named by hand. Each of
-its routes is tried up to t = 2.5, and the fastest then does the whole quench. Short runs are the best of three.
-analysis.py says how to install QuSpin.
+Every figure is a process of its own, and short ones are the best of three. QuSpin gets the block that mpiscar finds,
+named by hand. Each of its routes is tried up to t = 2.5, on one thread and on all, and the fastest then does the whole
+quench. analysis.py says how to install QuSpin.
 """
 
 import json
+import os
 import sys
 import time
+from itertools import product
 
 import numpy as np
 from harness import measure, print_header, print_row
+from threadpoolctl import threadpool_limits
 
 STEP, STEPS, TRIAL_STEPS = 0.1, 300, 25
 MFN_STEPS = 4
@@ -168,25 +171,31 @@ def means(states, diagonal):
 
 
 def try_quspin(case):
+    """The seconds of each route, on one thread and on all."""
+    import quspin.tools.evolution  # noqa: F401
+
     matrix, diagonal, state = quspin_problem(case)
     seconds = {}
-    for name, route in ROUTES.items():
-        started = time.perf_counter()
-        for reached in route(matrix, state.copy(), TRIAL_STEPS):
-            means([reached], diagonal)
-            if time.perf_counter() - started > min(seconds.values(), default=np.inf):
-                break
-        seconds[name] = time.perf_counter() - started
+    for (name, route), threads in product(ROUTES.items(), {1, os.cpu_count()}):
+        with threadpool_limits(threads):
+            started = time.perf_counter()
+            for reached in route(matrix, state.copy(), TRIAL_STEPS):
+                means([reached], diagonal)
+                if time.perf_counter() - started > min(seconds.values(), default=np.inf):
+                    break
+            seconds[f"{name} on {threads}"] = time.perf_counter() - started
     return seconds
 
 
-def with_quspin(case, route):
+def with_quspin(case, choice):
+    route, threads = choice.split(" on ")
     import quspin.operators
     import quspin.tools.evolution  # noqa: F401
 
     started = time.perf_counter()
     matrix, diagonal, state = quspin_problem(case)
-    values = means([state], diagonal) + means(ROUTES[route](matrix, state, STEPS), diagonal)
+    with threadpool_limits(int(threads)):
+        values = means([state], diagonal) + means(ROUTES[route](matrix, state, STEPS), diagonal)
     return {"values": values, "seconds": time.perf_counter() - started}
 
 
@@ -252,11 +261,9 @@ def best_apart(function, *arguments):
 
 def compare(cases):
     """Times are those of whole processes. The second ratio leaves out the imports, but no other set-up."""
-    import psutil
-
-    mpirun = ["mpirun", "-n", psutil.cpu_count(), "--oversubscribe", "-x", "OMP_NUM_THREADS=1"]
+    mpirun = ["mpirun", "-n", os.cpu_count(), "--oversubscribe", "-x", "OMP_NUM_THREADS=1"]
     apart(on_ring, 12)  # compiles the kernels
-    titles = ("mpiscar, s", "QuSpin, s", "its route", "ratio", "without imports", "difference", "MFN, s")
+    titles = ("mpiscar, s", "QuSpin, s", "its route, and threads", "ratio", "without imports", "difference", "MFN, s")
     print_header("case", "dimension", *titles)
     for case in cases:
         ours, found = best_apart(with_mpiscar, case)
