@@ -184,7 +184,7 @@ def _tower_row(tower: Tower, scars: pd.DataFrame) -> dict[str, Any]:
 
 def _test_text(test: dict[str, Any]) -> str:
     if not test:
-        return "none, since the table has no scar in the bulk that training could do without"
+        return "none, since that takes a scar which training can do without, and other states in the bulk"
     ranks = test["ranks"]
     by_q, by_entropy, among = (median(rank[key] for rank in ranks) for key in ("q", "entropy", "among"))
     kind = "rank" if len(ranks) == 1 else "median rank"

@@ -62,13 +62,21 @@ def search(eigenstates: Eigenstates, probes: Probes, *, discover: bool = True, s
     if discover and not obstacle:
         exact.add_low_ranks()
         exact.add_hidden()
-        skipped = exact.skipped + (["reviving product states"] if probes.reviving_states is None else [])
+        skipped = exact.skipped + (
+            ["product states, since the model is too large and cannot be shortened"]
+            if probes.reviving_states is None
+            else []
+        )
     towers = exact.towers(complete=discover and not obstacle)
     taken = list(exact.states)
-    for state in given + ([] if obstacle else unknown):
+    reviving = given + ([] if obstacle else unknown)
+    for state in reviving:
         if tower := _revival_tower(eigenstates, state, towers, taken, is_given=state in given):
             towers.append(tower)
             taken += tower.states
+    if reviving and not any(tower.reference for tower in towers):
+        pattern = pattern_of(model.lattice, reviving[0].configuration)
+        skipped.append(f"the scars of the state {pattern}, which revives: they lie outside the levels solved for")
     return Discovery(towers=towers, obstacle=obstacle, rejected=_rejected(eigenstates, probes), skipped=skipped)
 
 

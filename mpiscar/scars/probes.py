@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 
-import numpy as np
-
 from mpiscar.basis.model import Model
+from mpiscar.basis.sector import Sector
 from mpiscar.scars import charges
 from mpiscar.scars.eigenstates import FEWEST_STATES
 from mpiscar.scars.revivals import ProductState, Quenches, pattern_of, periodic_states
@@ -57,6 +56,8 @@ class Probes:
     @cached_property
     def reviving_states(self) -> list[ProductState] | None:
         """The periodic product states that revive, best first. None where the model is too large to tell."""
+        if not any(map(self._sector_of, periodic_states(self.model.lattice))):
+            return []
         tested = self._own_or_shorter(_is_quenchable)
         if tested is None:
             return None
@@ -71,10 +72,8 @@ class Probes:
 
     def examine(self, configuration: int) -> ProductState | None:
         """The test of any product state. None where it lies outside the sectors, or the model is too large."""
-        sectors = [sector for sector in self.model.sectors if configuration in sector]
-        return (
-            Quenches(self.model, sectors[0]).examine(configuration) if sectors and _is_quenchable(self.model) else None
-        )
+        sector = self._sector_of(configuration)
+        return Quenches(self.model, sector).examine(configuration) if sector and _is_quenchable(self.model) else None
 
     @cached_property
     def solvable(self) -> Model | None:
@@ -85,8 +84,14 @@ class Probes:
     def shorter_solvable(self) -> Model | None:
         return self._shorter(_is_solvable, every_filling=True)
 
+    def _sector_of(self, configuration: int) -> Sector | None:
+        return next((sector for sector in self.model.sectors if configuration in sector), None)
+
     def _own_or_shorter(self, fits: Callable[[Model], bool]) -> Model | None:
-        return self.model if fits(self.model) else self._shorter(fits, every_filling=False)
+        if fits(self.model):
+            return self.model
+        # At a dilute chain's own filling, a short one has too few states.
+        return self._shorter(fits, every_filling=False) or self._shorter(fits, every_filling=True)
 
     def _shorter(self, fits: Callable[[Model], bool], *, every_filling: bool) -> Model | None:
         n = self.model.n
@@ -105,7 +110,7 @@ class Probes:
         periodic = {pattern_of(lattice, configuration): configuration for configuration in periodic_states(lattice)}
         for state in states:
             configuration = periodic.get(pattern_of(short.lattice, state.configuration))
-            if configuration is not None and np.any([configuration in sector for sector in self.model.sectors]):
+            if configuration is not None and self._sector_of(configuration):
                 yield replace(state, configuration=configuration)
 
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
-from scipy import sparse, special
+from scipy import linalg, sparse, special
 from scipy.sparse.csgraph import connected_components
 
 from mpiscar.basis.block import Block
@@ -20,7 +20,9 @@ from mpiscar.basis.lattice import DIGITS, Lattice
 from mpiscar.basis.matrix import build_matrix
 from mpiscar.basis.model import Model
 from mpiscar.basis.sector import Sector
+from mpiscar.communicator import SERIAL
 from mpiscar.dynamics.revivals import first_revival
+from mpiscar.spectrum.density import tridiagonals
 
 EDGE_SHARE = 0.05  # of the levels, at each end of the spectrum
 _MOST_LOSS = 0.1  # per site: F = 0.30 on 12 sites, and 0.14 on 20
@@ -38,6 +40,7 @@ _MOST_PATTERNS = 81
 _MOST_STEPS = 400
 _SPARE_STEPS = 20
 _FINGERPRINT_STEPS = 4  # of Lanczos, which tell apart any two states that no symmetry relates
+_FINGERPRINT_DECIMALS = 8
 _STATES_AT_ONCE = 16
 
 
@@ -161,11 +164,11 @@ class Quenches:
         return float(special.ndtr(offset / (self._spread(index) or 1.0)))
 
     def _unrelated(self, indices: list[int]) -> list[int]:
-        if not indices:
-            return []
-        coefficients = np.hstack(self._lanczos(indices, _FINGERPRINT_STEPS))
-        rounded = (coefficients / np.abs(coefficients).max()).round(8)
-        return [indices[first] for first in np.sort(np.unique(rounded, axis=0, return_index=True)[1])]
+        firsts: dict[tuple, int] = {}
+        for index, run in zip(indices, self._lanczos(indices, _FINGERPRINT_STEPS) if indices else (), strict=True):
+            fingerprint = (np.concatenate(run) / self._spread(index)).round(_FINGERPRINT_DECIMALS)
+            firsts.setdefault(tuple(fingerprint), index)
+        return list(firsts.values())
 
     def _with_rivals(self, state: ProductState, index: int) -> ProductState:
         connected = self._connected(index)
@@ -181,9 +184,8 @@ class Quenches:
         states = []
         for first in range(0, len(indices), _STATES_AT_ONCE):
             batch = indices[first : first + _STATES_AT_ONCE]
-            diagonals, links = self._lanczos(batch, max(map(self._steps, batch)))
-            for index, diagonal, link in zip(batch, diagonals, links, strict=True):
-                energies, vectors = np.linalg.eigh(np.diag(diagonal) + np.diag(link[:-1], -1))
+            for index, run in zip(batch, self._lanczos(batch, max(map(self._steps, batch))), strict=True):
+                energies, vectors = linalg.eigh_tridiagonal(*run)
                 configuration = int(self._configurations[index])
                 states.append(_quenched(configuration, self._sites, self._position(index), energies, vectors[0] ** 2))
         return states
@@ -196,18 +198,11 @@ class Quenches:
         half_width = np.sqrt(self._sites) * self._spread(index)
         return min(int(duration * half_width / 2) + _SPARE_STEPS, _MOST_STEPS)
 
-    def _lanczos(self, indices: list[int], steps: int) -> tuple[np.ndarray, np.ndarray]:
+    def _lanczos(self, indices: list[int], steps: int) -> list[tuple[np.ndarray, np.ndarray]]:
         """For each configuration, the diagonal and the links of its own tridiagonal matrix."""
-        current = np.zeros((len(self._energies), len(indices)), self._matrix.dtype)
-        current[indices, np.arange(len(indices))] = 1
-        previous = np.zeros_like(current)
-        diagonals = np.zeros((steps, len(indices)))
-        links = np.zeros((steps, len(indices)))
-        for step in range(steps):
-            image = self._matrix @ current - links[step - 1] * previous
-            diagonals[step] = np.einsum("ij,ij->j", current.conj(), image).real
-            image -= diagonals[step] * current
-            links[step] = np.sqrt(np.einsum("ij,ij->j", image.conj(), image).real)
-            previous = current
-            current = image / np.where(links[step] > 0, links[step], 1)
-        return diagonals.T, links.T
+        start = np.zeros((len(self._energies), len(indices)), self._matrix.dtype)
+        start[indices, np.arange(len(indices))] = 1
+        diagonals, links = tridiagonals(self._matrix.dot, SERIAL, start, steps)
+        if diagonals.shape[1] < steps and len(indices) > 1:  # one ran out of states, which stopped them all
+            return [self._lanczos([index], steps)[0] for index in indices]
+        return list(zip(diagonals, links, strict=True))

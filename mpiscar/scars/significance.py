@@ -19,7 +19,7 @@ _LEAST_SCATTER = 1e-6  # below this the values are all one, but for rounding
 # Thermal states of small systems have heavier tails than a normal distribution, most of all in their entropy. They
 # follow Student's t with these degrees of freedom, in the calibration set of scripts/benchmarks/discovery.py.
 ENTROPY_FREEDOM = 4
-LOG_DET_FREEDOM = 6
+LOG_DET_FREEDOM = 5
 Q_FREEDOM = 8
 
 LEAST_ENTROPY_SIGNIFICANCE = 2.5

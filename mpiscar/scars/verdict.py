@@ -103,6 +103,8 @@ def judge(discovery: Discovery, doubt: str | None, spacings: Spacings, *, levels
         return "scars", "; ".join(_evidence(towers))
     if doubt:
         return "undecided", doubt
+    if discovery.skipped:
+        return "undecided", f"nothing was found, but the search left out {'; and '.join(discovery.skipped)}"
     return "none", (
         f"{levels} repel as a chaotic model's do (spacing ratio {spacings.mean:.2f}, against {spacings.expected:.2f}). "
         "In the bulk, no state obeys a local rule, even nearly, and no product state "

@@ -110,7 +110,7 @@ def spin_1_xy(rng, n=8):
     return custom(n, terms, spin=1, particles=[4, 6, 8]), tower(empty(n, 3), raising)
 
 
-def aklt(rng, n=8):
+def aklt(rng, n=10):
     z = np.diag([-1.0, 0.0, 1.0])
     exchange = np.kron(z, z) + (np.kron(RAISE_SPIN_1, RAISE_SPIN_1.T) + np.kron(RAISE_SPIN_1.T, RAISE_SPIN_1)) / 2
     projector = exchange / 2 + exchange @ exchange / 6 + np.eye(9) / 3
@@ -119,12 +119,12 @@ def aklt(rng, n=8):
     tensor = np.array([-np.sqrt(2) * RAISE, np.diag([-1.0, 1.0]), np.sqrt(2) * RAISE.T])
     ground = np.trace(matrix_product([tensor] * n), axis1=-2, axis2=-1)
     raising = [((-1) ** i * RAISE_SPIN_1 @ RAISE_SPIN_1, (i,)) for i in range(n)]
-    return ring(n, terms, spin=1, particles=[n + 2, n + 4]), tower(ground, raising)
+    return ring(n, terms, spin=1, particles=[n + 4, n + 6]), tower(ground, raising)
 
 
 def helix(rng, n=12):
     """An XXZ ring with second neighbours, whose anisotropies fit the pitch of a spin helix."""
-    pitch = 2 * np.pi * int(rng.choice([1, 2, 5])) / n
+    pitch = 2 * np.pi * int(rng.choice([2, 3, 4])) / n
     second = rng.uniform(0.3, 0.8)
     terms = [("XX + YY", 1.0), ("ZZ", np.cos(pitch)), ("XIX + YIY", second), ("ZIZ", second * np.cos(2 * pitch))]
     towers = [tower(empty(n), [(np.exp(1j * q * i) * RAISE, (i,)) for i in range(n)]) for q in (pitch, -pitch)]

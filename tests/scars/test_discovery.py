@@ -113,6 +113,12 @@ def test_no_verdict_is_given_without_a_thermal_background(model, reason):
     assert run.candidates().empty
 
 
+def test_a_window_between_the_peaks_of_a_reviving_state_does_not_say_none():
+    run = analysed({"name": "ssh", "n": 12}, spectrum={"window": [0.1, 2.5]})
+    assert (run.verdict, len(run.scars())) == ("undecided", 0)
+    assert "1001" in run.store.published["known"]["skipped"][0]
+
+
 def test_a_given_state_that_is_no_eigenstate_is_no_scar():
     run = analysed(custom(8, ["ZZ", ("X", 0.9), ("Z", 0.8)], scars=[{"1100": 1.0}]))
     assert run.scars().empty
