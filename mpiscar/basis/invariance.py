@@ -25,6 +25,9 @@ from mpiscar.errors import InputError
 MAX_GROUP = 4096
 """Elements, the antiunitary ones included. The group's multiplication table is kept whole."""
 
+_MANY_FLIPS = 24  # all permutations of four levels
+_FEW_STATES = 8
+
 
 @dataclass(frozen=True, eq=False)
 class Invariance:
@@ -76,7 +79,9 @@ def find_invariance(
     if not of_lattice:
         search = _SymmetrySearch(layers, sector)
         try:
-            return search.invariance(field, with_phases)
+            invariance = search.invariance(field, with_phases)
+            if not _shatters(invariance.group, sector):
+                return invariance
         except (TooManyAutomorphisms, TooManyRejections):
             pass
     try:
@@ -87,6 +92,14 @@ def find_invariance(
             'limit. Break some of the symmetry, or set spectrum.symmetries = "none".'
         ) from None
     return Invariance(Group.generated_by(generators), field, complete=of_lattice)
+
+
+def _shatters(group: Group, sector: Sector) -> bool:
+    """Whether so many flips commute with H, as for commuting terms, that hundreds of blocks would hold a few states."""
+    levels = sector.lattice.levels
+    in_place = (group.elements.points[:, ::levels] // levels == np.arange(sector.lattice.n)).all(axis=1)
+    flips = np.count_nonzero(in_place & ~group.elements.antiunitary)
+    return bool(flips > max(_MANY_FLIPS, sector.dimension / _FEW_STATES))
 
 
 @lru_cache(maxsize=8)
@@ -231,9 +244,8 @@ class _SymmetrySearch:
         moduli = np.where(self.diagonal, self.values, np.abs(self.values))
         by_modulus = self._edge_colours(moduli[None])[0]
         by_value = self._edge_colours(self.values[None])[0]
-        if not with_phases or len(np.unique(by_modulus + mixed(self.diagonal))) == len(
-            np.unique(by_value + mixed(self.diagonal))
-        ):
+        kinds = [len(np.unique(colours + mixed(self.diagonal))) for colours in (by_modulus, by_value)]
+        if not with_phases or kinds[0] == kinds[1]:  # the moduli then tell the edges apart as well as the values do
             return Invariance(plain, field, complete=True)
         graph = Hypergraph(self.lattice.levels, self.colours, self.heads, self.tails, by_modulus)
         gauge = _Gauge(graph, self.values, self.tolerances, self.size)

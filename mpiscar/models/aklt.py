@@ -46,12 +46,14 @@ def _tower_norm(sector: Sector) -> float:
     return float(np.sqrt(sum(np.sum(_tower_amplitudes(sector.lattice, part) ** 2) for part in parts)))
 
 
-@PointwiseScars
-def tower_scar(sector: Sector, configurations: np.ndarray) -> np.ndarray:
+def _tower_scar_rows(sector: Sector, configurations: np.ndarray) -> np.ndarray:
     """Q^m on the ground state, at E = 2 m J. It has S^z = 2m on a ring, and 2m + 1 on an open chain."""
     if not _tower_norm(sector):
         return np.zeros((len(configurations), 0))
     return _tower_amplitudes(sector.lattice, configurations)[:, None] / _tower_norm(sector)
+
+
+tower_scar = PointwiseScars(_tower_scar_rows)
 
 
 @preset("aklt")

@@ -87,6 +87,9 @@ class LatticeTable(ModelTable):
             raise InputError(f"This {self.lattice} lattice cannot have n = {self.n} sites. Give shape in place of n.")
         return plane_lattice(self.lattice, *_sides(self.lattice, shape), periodic=self.boundary == "periodic")
 
+    def _shown(self) -> dict[str, Any]:
+        return super()._shown() | ({"bonds": len(self.bonds)} if self.bonds else {})
+
     def heading(self) -> str:
         return self.title if self.is_chain else self.title.replace("chain", "model")
 

@@ -47,8 +47,7 @@ def _on_lattice(lattice: Lattice, *, omega: float, reach: int) -> Model:
     )
 
 
-@PointwiseScars
-def gamma_scars(sector: Sector, configurations: np.ndarray) -> np.ndarray:
+def _gamma_scars_rows(sector: Sector, configurations: np.ndarray) -> np.ndarray:
     """Gamma_11, Gamma_12, Gamma_21 and Gamma_22, at E = 0, +omega/sqrt2, -omega/sqrt2 and 0.
 
     Gamma_ab has amplitude v_a A[first pair] ... A[last pair] v_b. On h pairs its squared norm is 2 (3^h +- (-1)^h).
@@ -56,6 +55,9 @@ def gamma_scars(sector: Sector, configurations: np.ndarray) -> np.ndarray:
     pairs = sector.lattice.n // 2 - 1
     amplitudes = matrix_products(_ENDS, [_PAIR] * pairs, configurations >> 1) @ _ENDS.T
     return amplitudes.reshape(-1, 4) / np.sqrt(2 * (3.0**pairs + (-1) ** pairs * np.array([1, -1, -1, 1])))
+
+
+gamma_scars = PointwiseScars(_gamma_scars_rows)
 
 
 def symmetric_weight(states: SiteStates) -> np.ndarray:

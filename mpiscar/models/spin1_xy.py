@@ -14,8 +14,7 @@ from mpiscar.models.table import Counts, Strength, preset
 _SZ_SQUARED = np.diag([1.0, 0.0, 1.0])
 
 
-@PointwiseScars
-def bimagnon_scar(sector: Sector, configurations: np.ndarray) -> np.ndarray:
+def _bimagnon_scar_rows(sector: Sector, configurations: np.ndarray) -> np.ndarray:
     """S_m, at E = h (2m - n) + D n: m sites at +1 and the rest at -1, with a sign for each +1 on one sublattice."""
     lattice = sector.lattice
     if sector.label % 2:
@@ -24,6 +23,9 @@ def bimagnon_scar(sector: Sector, configurations: np.ndarray) -> np.ndarray:
     signs = 1.0 - 2.0 * (np.bitwise_count(words & lattice.mask(lattice.sublattice() or ())) & 1)
     amplitudes = np.where(words & lattice.uniform_word(1), 0.0, signs)
     return amplitudes[:, None] / sqrt(comb(lattice.n, sector.label // 2))
+
+
+bimagnon_scar = PointwiseScars(_bimagnon_scar_rows)
 
 
 @preset("spin1-xy")

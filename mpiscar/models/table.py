@@ -19,6 +19,7 @@ from mpiscar.errors import InputError
 from mpiscar.registry import Registry
 from mpiscar.scars.named import NamedScars, ScarsOfFragment, SurvivingScars
 from mpiscar.settings import Lower, OneOrMore, validated
+from mpiscar.text import counted
 
 if TYPE_CHECKING:
     import numpy as np
@@ -139,14 +140,17 @@ class ModelTable(GrowingTable):
     def heading(self) -> str:
         return self.title
 
+    def _shown(self) -> dict[str, Any]:
+        """The preset's own settings that are set, and the size."""
+        shared = set(ModelTable.model_fields) - {"n", "fragment"}
+        settings = {key: value for key, value in self.record().items() if key not in shared}
+        return {key: value for key, value in settings.items() if value is not False and value not in (None, [])}
+
     def describe(self) -> str:
         """The title and the plain settings, on one line."""
-        shared = set(ModelTable.model_fields) - {"n", "fragment"}
-        given = {key: value for key, value in self.record().items() if value is not False and value not in (None, [])}
-        parts = [self.heading(), *(f"{key} = {_text(value)}" for key, value in given.items() if key not in shared)]
+        parts = [self.heading(), *(f"{key} = {_text(value)}" for key, value in self._shown().items())]
         if self.terms:
-            noun = "extra term" if self.define().terms else "term"
-            parts.append(f"1 {noun}" if len(self.terms) == 1 else f"{len(self.terms):,} {noun}s")
+            parts.append(counted(len(self.terms), "extra term" if self.define().terms else "term"))
         return ", ".join(parts)
 
     def __repr__(self) -> str:

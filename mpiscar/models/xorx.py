@@ -40,14 +40,16 @@ def xorx(
     return Model("xorx", lattice, terms, sectors, exact_scars=tower_scar, connected=lambda_ != 0)
 
 
-@PointwiseScars
-def tower_scar(sector: Sector, configurations: np.ndarray) -> np.ndarray:
+def _tower_scar_rows(sector: Sector, configurations: np.ndarray) -> np.ndarray:
     """S_m: amplitude (-1)^(sum of the positions of the 1s) on each of the C(n-m-1, m) strings of m isolated 1s."""
     lattice = sector.lattice
     odd_sites = lattice.mask(range(1, lattice.n + 1, 2))
     signs = 1.0 - 2.0 * (np.bitwise_count(configurations & odd_sites) & 1)
     amplitudes = np.where(configurations & configurations >> 1, 0.0, signs)
     return amplitudes[:, None] / sqrt(comb(lattice.n - sector.label - 1, sector.label))
+
+
+tower_scar = PointwiseScars(_tower_scar_rows)
 
 
 def bound_state_weight(name: str, states: SiteStates) -> np.ndarray:

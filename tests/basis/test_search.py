@@ -174,6 +174,7 @@ def test_a_missing_symmetry_is_refused_by_name(keys, block, cause):
     ("keys", "resolved"),
     [
         ({"n": 8, "terms": ["X"]}, False),
+        ({"n": 8, "terms": [["XX", {"uniform": [0, 1]}]]}, False),
         ({"n": 6, "terms": [["YY + ZZ", a], ["XX", b], ["YIY + ZIZ", c]]}, False),
         ({"n": 6, "terms": ["XX + YY + ZZ", ["X", a]]}, False),
         ({"n": 4, "levels": 3, "terms": [{"matrix": np.eye(9)[[0, 3, 6, 1, 4, 7, 2, 5, 8]]}]}, False),
@@ -182,7 +183,17 @@ def test_a_missing_symmetry_is_refused_by_name(keys, block, cause):
         ({"n": 6, "terms": XXZ}, True),
         ({"n": 6, "terms": ISING}, True),
     ],
-    ids=["free spins", "U(1) about x", "SU(2) in a field along x", "SU(3)", "SU(2)", "spin 1", "XXZ", "Ising"],
+    ids=[
+        "free spins",
+        "commuting terms",
+        "U(1) about x",
+        "SU(2) in a field along x",
+        "SU(3)",
+        "SU(2)",
+        "spin 1",
+        "XXZ",
+        "Ising",
+    ],
 )
 def test_a_symmetry_that_is_left_is_owned_up_to(keys, resolved):
     model = mpiscar.model("custom", **keys).build()

@@ -1,4 +1,5 @@
 import ast
+import pickle
 import re
 import subprocess
 import sys
@@ -40,6 +41,7 @@ def test_no_presets_name_appears_in_code_outside_models():
 def test_each_template_is_a_job_of_its_preset(name):
     job = Job(**tomllib.loads(MODELS[name].template))
     assert type(job.model) is MODELS[name].settings
+    assert pickle.loads(pickle.dumps(job.model.build())) == job.model.build()  # as ranks and workers get it
 
 
 def test_a_preset_from_outside_is_solved():
