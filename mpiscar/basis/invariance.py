@@ -71,8 +71,8 @@ def find_invariance(
     """
     lattice = sector.lattice
     centred = not sector.excluded  # a blockade singles out level 0, and then normal order serves as it is
-    separated = [_without_field(_entries(operator, centred), lattice, charges, centred) for operator in operators]
-    layers = [entries for entries, _ in separated]
+    separated = [_without_field(operator, charges, centred) for operator in operators]
+    layers = [entries for of_operator, _ in separated for entries in of_operator]
     layers += [_pairs(constraint.operator(lattice), centred) for constraint in (*sector.constraints, *also_kept)]
     field = separated[0][1]
 
@@ -118,7 +118,9 @@ def _entries(operator: Operator, centred: bool) -> _Entries:
             mean = values[diagonal] / lattice.levels
             keys = np.hstack([keys, cleared, *(cleared | step[:, None] for step in steps)])
             keys, values = collect(keys, np.concatenate([values, mean, np.tile(-mean, lattice.levels)]))
-    tolerance = RESOLUTION * operator.scale
+    # A strong field may be constant on the sector, so it must not blur the other terms.
+    is_field = (np.bitwise_count(operator.support) == lattice.bits) & (operator.after == operator.before)
+    tolerance = RESOLUTION * operator[~is_field].scale
     kept = (keys[0] != 0) & (np.abs(values) > tolerance)
     return _Entries(keys[:, kept], values[kept], tolerance)
 
@@ -130,10 +132,10 @@ def _pairs(total: Operator, centred: bool) -> _Entries:
     return _Entries(entries.keys[:, kept], entries.values[kept])
 
 
-def _without_field(
-    entries: _Entries, lattice: Lattice, charges: np.ndarray, centred: bool
-) -> tuple[_Entries, np.ndarray]:
+def _without_field(operator: Operator, charges: np.ndarray, centred: bool) -> tuple[list[_Entries], np.ndarray]:
     """Split off the least-squares fit of the `charges` to the diagonal terms on single sites."""
+    lattice = operator.lattice
+    entries = _entries(operator, centred)
     sites, levels = np.divmod(np.arange(lattice.n * lattice.levels), lattice.levels)
     words = levels << lattice.shifts[sites]
     keys = np.stack([(1 << lattice.bits) - 1 << lattice.shifts[sites], words, words])
@@ -147,9 +149,10 @@ def _without_field(
     weights[:, [site - 1 for site in lattice.frozen]] = 0
     columns = weights.reshape(len(charges), len(words)).T
     field = columns @ np.linalg.lstsq(columns, energies)[0]
-    kept = np.abs(energies - field) > entries.tolerance
-    keys = np.hstack([entries.keys[:, ~single], keys[:, kept]])
-    return replace(entries, keys=keys, values=np.r_[entries.values[~single], (energies - field)[kept]]), field
+    tolerance = RESOLUTION * operator.scale
+    kept = np.abs(energies - field) > tolerance
+    others = _Entries(entries.keys[:, ~single], entries.values[~single], entries.tolerance)
+    return [others, _Entries(keys[:, kept], (energies - field)[kept], tolerance)], field
 
 
 def _lattice_entries(lattice: Lattice) -> list[_Entries]:

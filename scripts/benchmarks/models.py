@@ -32,7 +32,7 @@ CHIRAL = [["XX + YY", 1.0], ["XY - YX", 0.3], ["ZZ", 0.7], ["XXZ + YYZ", 0.4]]
 # name: (title, size to build, sizes to solve, target)
 CASES = {
     "spin-1": ("spin-1 XY ring", "17", ["14"], 1.2),
-    "complex": ("complex ring", "24", ["20"], 0.3),
+    "complex": ("complex ring", "24", ["20", "21"], 0.3),
     "square": ("PXP on the square", "7x6", ["6x6", "9x4"], 1.3),
 }
 
@@ -104,7 +104,7 @@ def levels(cases):
     print_header(
         f"{COUNT} levels of", "Dimension", "QuSpin, s", "Stock SLEPc, s", "Ours, s", "Over QuSpin", "Over stock"
     )
-    for case, size in ((case, size) for case in cases for size in CASES[case][2]):
+    for case, size in [(name, size) for name in cases for size in CASES[name][2]]:
         title, *_, target = CASES[case]
         keys, labels = job_tables(case, size)
         with tempfile.TemporaryDirectory() as folder:

@@ -41,6 +41,7 @@ MODELS = [
     ({"name": "ssh", "n": 10, "J_o": a, "terms": [["Z", b]]}, "reflection flip"),
     ({"name": "ssh", "n": 10, "J_nn": c}, "reflection flip"),
     ({"name": "ssh", "n": 7, "J_o": a}, ""),
+    ({"name": "ssh", "n": 8, "terms": [[HOP, 1e-11, [1]]]}, "flip"),
     ({"name": "ssh", "n": 8, "terms": [[HOP, {"uniform": [-0.2, 0.2]}]]}, "flip"),
     ({"name": "ssh", "n": 8, "terms": [["Z", {"repeat": [b, -b]}]]}, "reflection_flip"),
     ({"name": "aklt", "n": 5, "particles": 5, "boundary": "periodic"}, "k reflection flip"),
@@ -93,6 +94,10 @@ def test_no_degeneracy_is_left_by_groups_that_do_not_commute(keys):
     model = mpiscar.model(**keys).build()
     assert np.diff(np.linalg.eigvalsh(sector_hamiltonian(model, model.sector()))).min() < 1e-10
     assert smallest_gap(check_blocks(model, model.sector())) > 1e-7
+
+
+def test_a_strong_field_hides_no_weak_asymmetry():
+    assert names({"name": "ssh", "n": 8, "terms": [["Z", 1e6], [HOP, 1e-9, [1]]]}) == ["flip=+1", "flip=-1"]
 
 
 def test_a_model_with_no_symmetry_is_one_block():

@@ -71,6 +71,15 @@ def test_a_row_at_momentum_k_has_the_entropy_of_a_momentum_eigenstate():
     assert table["entropy"][np.abs(table["energy"] + 0.2943) < 1e-4].tolist() == pytest.approx([2.395], abs=1e-3)
 
 
+def test_the_residual_column_is_that_of_each_row_with_its_own_energy():
+    model = mpiscar.model("custom", n=9, terms=["ZZ", ["X", 1e-9]])
+    run = mpiscar.run({"model": model}, until="diagonalize")
+    table = run.table()
+    _, states = run.state(list(table.index))
+    residuals = np.linalg.norm(model.matrix() @ states - states * table["energy"].to_numpy(), axis=0)
+    np.testing.assert_allclose(residuals, table["residual"], atol=1e-13)
+
+
 def check_run(run):
     """All blocks together give the spectrum, and each row is an eigenstate with the entropy of its vector."""
     model, table = run.model.build(), run.table()
