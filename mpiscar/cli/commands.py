@@ -11,7 +11,7 @@ from mpiscar.errors import InputError
 from mpiscar.hardware import commands as hardware
 from mpiscar.version import __version__
 from mpiscar.workflow.arguments import JobFile, Out, RunFolder, load
-from mpiscar.workflow.ordering import EVERYTHING, stages_for
+from mpiscar.workflow.ordering import EVERYTHING
 from mpiscar.workflow.stages import STAGES
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -43,28 +43,16 @@ def plan(
     out: Out = None,
     ranks: Annotated[int | None, typer.Option(min=1, help="Plan for this many ranks, on nodes like this one.")] = None,
     ranks_per_node: Annotated[int | None, typer.Option(min=1, help="Default: all of them, up to 128.")] = None,
+    only_quench: Annotated[bool, typer.Option("--only-quench", help="Leave out the eigenstates.")] = False,
 ) -> None:
     """Show blocks, methods, memory, disk, files and rough time, before any heavy work."""
     job, folder = load(job_file, out)
     from mpiscar.parallel.mpi.world import world
-    from mpiscar.workflow.file_count import count_files
-    from mpiscar.workflow.pipeline import check_early
-    from mpiscar.workflow.planning import describe, imagined, machine_for, make_plan
+    from mpiscar.workflow.checks import plan_text
+    from mpiscar.workflow.planning import imagined, machine_for
 
     machine = imagined(machine_for(job, folder, world()), ranks, ranks_per_node)
-    points = job.points() or [job]
-    check_early(job, folder, EVERYTHING, world(), machine=machine)
-    largest = max(points, key=lambda point: sum(sector.dimension for sector in point.model.build().sectors))
-    if job.sweep:
-        print(f"The sweep has {len(points):,} points. This is the largest.\n")
-    planned = make_plan(largest, machine, world(), rough=True)
-    print(describe(planned))
-    print(
-        f"\nThe {'whole sweep' if job.sweep else 'run'} leaves about {count_files(job, planned):,} files and folders."
-    )
-    for stage in stages_for(largest):
-        if text := stage.plan(largest, machine):
-            print(f"\n{text}")
+    print(plan_text(job, folder, "quench" if only_quench else EVERYTHING, machine, world()))
 
 
 def _add_stage(name: str, help: str) -> None:

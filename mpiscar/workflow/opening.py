@@ -18,7 +18,7 @@ from mpiscar.store.table import StoredStates
 from mpiscar.store.writer import StoreWriter, tidy
 from mpiscar.workflow.fingerprint import fingerprint, has_changed
 from mpiscar.workflow.job import Job
-from mpiscar.workflow.ordering import is_current, stages_for, withdraw_stale
+from mpiscar.workflow.ordering import is_current, needs_eigenstates, stages_for, withdraw_stale
 from mpiscar.workflow.stage import Stage
 from mpiscar.workflow.thinning import thins
 
@@ -123,7 +123,8 @@ def _claim(job: Job, paths: RunPaths, stages: Sequence[Stage], keep_vectors: boo
         if store.has_vectors and not thins(job):
             _discard_thinned_slices(store)
         withdraw_stale(job, store)
-        if store.has_vectors or all(stage.always or is_current(stage, job, store) for stage in stages):
+        due = [stage for stage in stages if not (stage.always or is_current(stage, job, store))]
+        if store.has_vectors or not needs_eigenstates(due, job):
             store.update(**settings)
             return store
     if paths.is_run:

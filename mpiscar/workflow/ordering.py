@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from mpiscar.errors import InputError
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
     from mpiscar.store.store import Store
     from mpiscar.store.writer import StoreWriter
     from mpiscar.workflow.job import Job
+
+SOLVER = "diagonalize"
 
 EVERYTHING = "run"
 """In place of a stage's name: all the stages that the job wants."""
@@ -44,6 +47,11 @@ def needs_of(stage: Stage, job: Job) -> list[Stage]:
     needed = [other for other in STAGES.values() if not other.final] if stage.final else []
     needed += [STAGES.named(name) for name in stage.needs]
     return [other for other in dict.fromkeys(needed) if other.wanted(job)]
+
+
+def needs_eigenstates(stages: Iterable[Stage], job: Job) -> bool:
+    """Whether any of them is the solver, or needs it directly or through others."""
+    return any(stage.name == SOLVER or needs_eigenstates(needs_of(stage, job), job) for stage in stages)
 
 
 def key_of(stage: Stage, job: Job, store: Store) -> str:

@@ -1,7 +1,6 @@
 """Carry out a command's stages, for one run and for the points of a sweep."""
 
 import logging
-import math
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, nullcontext, suppress
@@ -10,26 +9,33 @@ from itertools import groupby
 from pathlib import Path
 
 from mpiscar.communicator import Communicator
-from mpiscar.errors import InputError, MpiscarError, Stopped
+from mpiscar.errors import InputError, Stopped
 from mpiscar.parallel.dask.workers import Workers, open_workers
 from mpiscar.parallel.settings import DaskTable
 from mpiscar.parallel.stopping import check_stop
 from mpiscar.results.sweep import Sweep
-from mpiscar.spectrum.request import Machine
-from mpiscar.store.identity import first_difference
 from mpiscar.store.paths import RunPaths
 from mpiscar.store.published import Record
 from mpiscar.store.store import Store
+from mpiscar.workflow.checks import check_early
 from mpiscar.workflow.context import Context
 from mpiscar.workflow.job import Job
 from mpiscar.workflow.opening import open_for_writing
-from mpiscar.workflow.ordering import EVERYTHING, is_current, key_of, needs_of, stages_for, withdraw_stale
+from mpiscar.workflow.ordering import (
+    EVERYTHING,
+    SOLVER,
+    is_current,
+    key_of,
+    needs_eigenstates,
+    needs_of,
+    stages_for,
+    withdraw_stale,
+)
 from mpiscar.workflow.planning import machine_for
 from mpiscar.workflow.progress import chosen_points
 from mpiscar.workflow.stage import Stage
-from mpiscar.workflow.stages import STAGES
 from mpiscar.workflow.sweeps import folder as sweep_folder
-from mpiscar.workflow.thinning import thin, thins
+from mpiscar.workflow.thinning import thin
 
 log = logging.getLogger(__name__)
 point_log = logging.getLogger("mpiscar.every_rank")
@@ -50,7 +56,7 @@ def run_job(
 ) -> None:
     """Collective. Runs what is not done yet of stage `last` and of those that it needs.
 
-    `point` picks one point of a sweep, as a job array does, and `every` adds each so-manyth after it. Several
+    `point` picks one point of a sweep, as a job array does, and `every` adds point + every and so on. Several
     such commands may run at once.
     """
     started = time.monotonic()
@@ -67,45 +73,6 @@ def run_job(
         _run_sweep(job, folder, last, comm, numbers, whole=point is None)
 
 
-def check_early(
-    job: Job,
-    folder: Path,
-    last: str,
-    comm: Communicator,
-    *,
-    numbers: range | None = None,
-    machine: Machine | None = None,
-) -> None:
-    """Collective. What cannot work must not wait for the solver, nor for a sweep's earlier points."""
-    runs = list(zip(job.points(), [point.folder for point in sweep_folder.points_of(job, folder)], strict=True))
-    if numbers:
-        runs = [runs[number] for number in numbers]
-    machines: dict[str | None, Machine] = {}
-    for each, _ in runs or [(job, folder)]:
-        if each.spectrum.memory not in machines:
-            machines[each.spectrum.memory] = machine or machine_for(each, folder, comm)
-    with comm.led_by_root():
-        if comm.rank == 0:
-            for each, place in runs or [(job, folder)]:
-                _check_run(each, place, last, machines[each.spectrum.memory])
-
-
-def _check_run(job: Job, folder: Path, last: str, machine: Machine) -> None:
-    """A stage that is done is not checked, since it may have run on a larger machine."""
-    stages = stages_for(job, last)
-    if thins(job) and STAGES["diagonalize"] in stages:  # they then all sift the slices
-        stages = stages_for(job)
-    store = None
-    with suppress(MpiscarError):
-        store = Store(folder)
-    if store or thins(job):  # it may need far less disk than the whole spectrum. The planner will see
-        machine = replace(machine, disk=math.inf)
-    is_resumed = store is not None and not first_difference(store.identity, job.identity())
-    for stage in stages:
-        if not (store and is_resumed and is_current(stage, job, store)):
-            stage.check(job, machine)
-
-
 def _run_sweep(job: Job, folder: Path, last: str, comm: Communicator, numbers: range, *, whole: bool) -> None:
     with ExitStack() as stack:
         with comm.led_by_root():
@@ -116,7 +83,7 @@ def _run_sweep(job: Job, folder: Path, last: str, comm: Communicator, numbers: r
             if comm.rank == 0 and whole:
                 stages = stages_for(job, last)
                 sweep = Sweep(folder).snapshot()
-                if any(stage.name == "diagonalize" for stage in stages):
+                if needs_eigenstates(stages, job):
                     sweep_folder.write_tables(sweep)
                 for stage in stages:
                     stage.finish_sweep(sweep)
@@ -154,18 +121,19 @@ def _run_stages(job: Job, folder: Path, stages: Sequence[Stage], comm: Communica
         everywhere = Context(job, store, comm, sharing.networks, sharing.workers)
         for collective, neighbours in groupby(stages, key=lambda stage: stage.collective):
             with nullcontext(replace(everywhere)) if collective else everywhere.on_root() as context:
-                for stage in neighbours if context else ():
-                    assert context
+                if context is None:  # this rank has served as a worker
+                    continue
+                for stage in neighbours:
                     _run_stage(stage, context, sharing)
         with comm.led_by_root():
             if comm.rank == 0:
-                if not sharing.keep_vectors and _all_done(job, store.published):
+                if not sharing.keep_vectors and _all_done(job, store):
                     store.drop_vectors()
                 store.pack_journal()
 
 
-def _all_done(job: Job, published: dict) -> bool:
-    return all(stage.final or stage.name in published for stage in stages_for(job))
+def _all_done(job: Job, store: Store) -> bool:
+    return all(stage.final or stage.name in store.published for stage in stages_for(job))
 
 
 def _run_stage(stage: Stage, context: Context, sharing: _Sharing) -> None:
@@ -182,7 +150,7 @@ def _run_stage(stage: Stage, context: Context, sharing: _Sharing) -> None:
     store.follow(comm)
     store.stage = stage.name
     record = stage.run(context) if due else None
-    if stage.name == "diagonalize":
+    if stage.name == SOLVER:
         thin(context)
     with comm.led_by_root():
         if comm.rank == 0:

@@ -29,6 +29,12 @@ def test_mistakes_give_one_line_and_status_2(tmp_path, arguments, message):
     assert message in line
 
 
+def test_a_quench_is_planned_where_the_eigenstates_are_out_of_reach(tmp_path):
+    job = write_job(tmp_path, model={"name": "pxp", "n": 34, "boundary": "periodic"}, quench={})
+    assert "mpiscar:" in cli("plan", job, status=2).stderr
+    assert "quench" in cli("plan", job, "--only-quench").stdout.lower()
+
+
 def test_a_job_goes_from_plan_to_table_in_its_default_folder(tmp_path):
     write_job(tmp_path, "mon job é.toml", model={"name": "PXP", "n": 18})
     assert "1,309" in cli("plan", "mon job é.toml", cwd=tmp_path).stdout

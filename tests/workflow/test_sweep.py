@@ -92,3 +92,9 @@ def test_a_point_with_a_quench_and_no_vectors_takes_ten_files(tmp_path):
     assert len(list((tmp_path / "points").rglob("*"))) == 2 * 10
     fidelity = sweep.quench().set_index(["model.omega", "time"])["fidelity"]
     assert fidelity[1, 1.0] == pytest.approx(fidelity[2, 0.5])
+
+    table = sweep.table()
+    tables["quench"] = {"times": {"stop": 2, "count": 3}}
+    sweep = mpiscar.run({"model": {"name": "pxp", "n": 8}, "sweep": keys, **tables}, tmp_path, until="quench")
+    assert sweep.quench()["time"].max() == 2
+    pd.testing.assert_series_equal(sweep.table()["entropy"], table["entropy"])  # a new quench needs no new solve
