@@ -31,14 +31,22 @@ def execute(language, code, folder):
 
 
 @needs_slepc
-def test_the_readmes_first_command_reproduces_the_papers_result(tmp_path):
+def test_the_readmes_first_command_takes_a_long_chain_through_the_whole_pipeline(tmp_path):
     main_job, tests = blocks("README.md")[0][1].splitlines()
     assert tests == "scripts/with-env pytest"
     for name in ("scripts", "jobs"):
         (tmp_path / name).symlink_to(ROOT / name)
     execute("sh", main_job.replace("scripts/", f"'{ROOT}'/scripts/"), tmp_path)
 
-    table = mpiscar.open_run(tmp_path / "runs/xorx").table()
+    run = mpiscar.open_run(tmp_path / "runs/first")
+    assert {run.store.slice_attributes(key)["method"] for key in run.store.slices()} == {"shift-invert"}
+    (scar,) = run.table().query("known_scar and marked")["energy"]
+    assert scar == pytest.approx(0.1 * (2 * 3 - 20) + (20 - 1 - 4 * 3))
+    assert run.verdict == "scars"
+
+
+def test_the_papers_job_reproduces_the_papers_result(tmp_path):
+    table = mpiscar.run(ROOT / "jobs/xorx.toml", tmp_path / "runs/xorx").table()
     scars, others = table.query("known_scar"), table.query("not known_scar")
     assert (len(table), len(scars)) == (1024, 6)
     assert scars["q"].min() > 0.99
@@ -65,7 +73,9 @@ def test_the_tutorial(tmp_path):
         else:
             outputs.append(execute(language, code, tmp_path))
     assert len(pd.read_csv(tmp_path / "xorx.csv")) == 1024
-    assert "01" * 10 in outputs[-2]
+    assert "01" * 10 in outputs[-3]
+    assert "'height': 0.756" in outputs[-2]
+    assert (tmp_path / "revivals.png").exists()
     ring = mpiscar.open_run(tmp_path / "runs/ring").table()
     assert ring["entropy"][ring["reference_overlap"].idxmax()] < 0.6 * ring["entropy"].median()
     assert len(outputs[-1].splitlines()) == 3
@@ -79,7 +89,7 @@ def test_the_python_reference(tmp_path):
 
 def test_the_job_reference_loads(tmp_path):
     (tmp_path / "job.toml").write_text(blocks("docs/jobs.md")[0][1])
-    assert len(Job.load(tmp_path / "job.toml").model.build().terms) == 6
+    assert len(Job.load(tmp_path / "job.toml").model.build().terms) == 4
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -19,6 +19,7 @@ import mpiscar
 
 HERE = Path(__file__).parent
 TWO_RANKS = ["mpirun", "-n", "2"]
+SAME_MATRIX = 'symmetries = "none"\nmethod = "shift-invert"'
 
 # name: ([model], target, count)
 TARGETS = {
@@ -95,11 +96,7 @@ def check(levels, expected):
 
 def targets():
     """Seconds, and in brackets stock's over ours. The last setting factorises the same matrix as stock."""
-    settings = {
-        "default": "",
-        "no symmetry": 'symmetries = "none"',
-        "no symmetry, shift-invert": 'symmetries = "none"\nmethod = "shift-invert"',
-    }
+    settings = {"default": "", "no symmetry, shift-invert": SAME_MATRIX}
     print_header("case", "levels", "stock", *settings, "default method", "stock MB", "MB", "planned MB")
     ratios = []
     for name, (model, target, count) in TARGETS.items():
@@ -117,12 +114,16 @@ def targets():
 
 
 def windows():
-    print_header("case", "levels", "slicing s", "proved s", "ratio")
+    """Seconds, and in brackets slicing's over ours. The last column factorises the same matrix as slicing."""
+    print_header("case", "levels", "slicing", "default", "no symmetry, shift-invert")
     for name, (model, window) in WINDOWS.items():
         stock, expected = baseline("stock_slepc.py", model, f"window = {window}")
-        tuned, levels, _ = ours(model, f"window = {window}")
-        check(levels, expected)
-        print_row(f"{name}, {window}", len(levels), stock.seconds, tuned.seconds, stock.seconds / tuned.seconds)
+        timings = []
+        for keys in ("", SAME_MATRIX):
+            result, levels, _ = ours(model, f"window = {window}\n{keys}")
+            check(levels, expected)
+            timings.append(f"{result.seconds:.1f} ({stock.seconds / result.seconds:.1f}x)")
+        print_row(f"{name}, {window}", len(levels), stock.seconds, *timings)
 
 
 def ranks():
