@@ -83,6 +83,8 @@ def _stays_private(descriptor: Path, followed: set[Path]) -> bool:
         if stat.S_ISREG(mode):
             reachable = all(folder.stat().st_mode & _OTHERS_ENTER for folder in target.parents)
             return not (mode & _OTHERS_READ and reachable)
+        if stat.S_ISSOCK(mode):  # such as the system's journal
+            return False
         if not stat.S_ISFIFO(mode) or target in followed:
             return True
         followed.add(target)

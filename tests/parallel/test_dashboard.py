@@ -131,6 +131,9 @@ def test_the_dashboard_shows_our_tasks_and_may_stay_open_to_the_end(tmp_path):
     job = write_job(tmp_path, model={"name": "xorx", "n": 12}, qcnn=qcnn, dask={"dashboard_port": 0})
     with watched(job) as (page, run):
         page.wait_for_function(f"{BARS}.train >= 3", timeout=200_000)
+        for name in ("Workers", "Info"):  # the menu's links must keep the secret
+            link = page.get_by_role("link", name=name, exact=True).first.evaluate("link => link.href")
+            assert page.request.get(link).ok
         if screenshot:
             page.wait_for_timeout(12_000)
             page.screenshot(path=screenshot)
