@@ -13,10 +13,10 @@ from mpiscar.workflow.verify import verify
 from tests.runs import analysed
 
 MODEL = {"name": "xorx", "n": 9, "n_dw": 2}
-NO_SCARS = {"model": {"name": "custom", "n": 6, "terms": ["ZZ", ["X", 0.9], ["Z", 0.8]]}, "scars": {"discover": False}}
+NO_SCARS = {"model": {"name": "custom", "n": 7, "terms": ["ZZ", ["X", 0.9], ["Z", 0.8]]}, "scars": {"discover": False}}
 JOBS = {
     "all vectors": {"model": MODEL},
-    "some vectors": {"model": MODEL, "storage": {"vectors": "scars"}, "qcnn": {"preset": "paper", "steps": 1}},
+    "some vectors": NO_SCARS | {"storage": {"vectors": "scars"}},
     "no vectors": NO_SCARS | {"until": "classify", "sweep": {"seed": [0], "keep_vectors": False}},
 }
 
