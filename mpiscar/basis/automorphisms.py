@@ -9,15 +9,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-MAX_REJECTIONS = 200
-"""Automorphisms that the caller may turn down. More mean that the graph is far more symmetric than its problem."""
+Accept = Callable[[np.ndarray, np.ndarray], bool]
+"""Given the images of the points, and which of those are decided, whether an automorphism may follow."""
+
+MAX_REJECTIONS = 500
+"""Choices that the caller may turn down. More mean that the graph is far more symmetric than its problem."""
 
 
 class TooManyAutomorphisms(Exception):
-    pass
-
-
-class TooManyRejections(Exception):
     pass
 
 
@@ -61,9 +60,12 @@ class Hypergraph:
         return self.refined(np.where(np.arange(len(colours)) == point, mixed(colours, 5), colours))
 
 
-def automorphisms(graph: Hypergraph, accept: Callable[[np.ndarray], bool], limit: int) -> list[np.ndarray]:
-    """Generators of the group of accepted automorphisms, as the image of each point. Its order is at most `limit`."""
-    search = _Search(graph, accept)
+def automorphisms(graph: Hypergraph, accept: Accept, limit: int, first: int) -> tuple[list[np.ndarray], bool]:
+    """Generators of the accepted automorphisms, as the image of each point, and whether the search came to its end.
+
+    The group's order is at most `limit`. The image of the point `first` is decided before all others.
+    """
+    search = _Search(graph, accept, first)
     generators: list[np.ndarray] = []
     order = 1
     for depth, point in reversed(list(enumerate(search.base))):  # up the chain of stabilisers
@@ -76,46 +78,58 @@ def automorphisms(graph: Hypergraph, accept: Callable[[np.ndarray], bool], limit
             if found is not None:
                 generators.append(found)
                 orbit = _orbit(point, generators)
+            if order * len(orbit) > limit:
+                raise TooManyAutomorphisms
+            if search.rejections > MAX_REJECTIONS:
+                return generators, False
         order *= len(orbit)
-        if order > limit:
-            raise TooManyAutomorphisms
-    return generators
+    return generators, True
 
 
 class _Search:
     """`path` holds the colours after singling out each point of `base` in turn, until no two points are alike."""
 
-    def __init__(self, graph: Hypergraph, accept: Callable[[np.ndarray], bool]) -> None:
+    def __init__(self, graph: Hypergraph, accept: Accept, first: int) -> None:
         self.graph = graph
         self.accept = accept
         self.rejections = 0
         self.base: list[int] = []
         self.path = [graph.refined(graph.colours)]
-        while True:
-            _, classes, sizes = np.unique(self.path[-1], return_inverse=True, return_counts=True)
-            if sizes.max() == 1:
-                break
-            self.base.append(int(sizes[classes].argmax()))
+        self.decided = [_alone(self.path[0])]
+        while not self.decided[-1].all():
+            self.base.append(self._next_point() if self.decided[-1][first] else first)
             self.path.append(graph.singling_out(self.path[-1], self.base[-1]))
+            self.decided.append(_alone(self.path[-1]))
+
+    def _next_point(self) -> int:
+        """The one with most edges to points that have been decided, so that a wrong choice shows early."""
+        decided = self.decided[-1]
+        heads = self.graph.heads
+        ties = (decided & ~self.decided[0])[heads].sum(axis=1)
+        scores = np.bincount(heads.ravel(), np.repeat(ties, heads.shape[1]), len(decided))
+        return int(np.where(decided, -1, scores).argmax())
 
     def completed(self, colours: np.ndarray, depth: int) -> np.ndarray | None:
         """An accepted automorphism that takes the colours of `path[depth]` to these."""
         model = self.path[depth]
-        if not np.array_equal(np.sort(colours), np.sort(model)):
+        if self.rejections > MAX_REJECTIONS or not np.array_equal(np.sort(colours), np.sort(model)):
+            return None
+        images = np.argsort(colours)[np.argsort(np.argsort(model))]
+        if not self.accept(images, self.decided[depth]):
+            self.rejections += 1
             return None
         if depth == len(self.base):
-            images = np.argsort(colours)[np.argsort(np.argsort(model))]
-            if self.accept(images):
-                return images
-            self.rejections += 1
-            if self.rejections > MAX_REJECTIONS:
-                raise TooManyRejections
-            return None
+            return images
         for point in np.flatnonzero(colours == model[self.base[depth]]).tolist():
             found = self.completed(self.graph.singling_out(colours, point), depth + 1)
             if found is not None:
                 return found
         return None
+
+
+def _alone(colours: np.ndarray) -> np.ndarray:
+    _, classes, sizes = np.unique(colours, return_inverse=True, return_counts=True)
+    return sizes[classes] == 1
 
 
 def _orbit(point: int, generators: list[np.ndarray]) -> set[int]:

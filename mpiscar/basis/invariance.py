@@ -11,11 +11,10 @@ from functools import lru_cache
 
 import numpy as np
 
-from mpiscar.basis.automorphisms import Hypergraph, TooManyAutomorphisms, TooManyRejections, automorphisms, mixed
-from mpiscar.basis.charges import Moves
+from mpiscar.basis.automorphisms import Hypergraph, TooManyAutomorphisms, automorphisms, mixed
 from mpiscar.basis.constraints import Constraint
-from mpiscar.basis.diagram import distinct_rows
 from mpiscar.basis.elements import Elements, Group, real_if_possible, snapped
+from mpiscar.basis.gauge import Gauge
 from mpiscar.basis.lattice import Lattice
 from mpiscar.basis.operator import RESOLUTION, Operator
 from mpiscar.basis.sector import Sector
@@ -82,11 +81,11 @@ def find_invariance(
             invariance = search.invariance(field, with_phases)
             if not _shatters(invariance.group, sector):
                 return invariance
-        except (TooManyAutomorphisms, TooManyRejections):
+        except TooManyAutomorphisms:
             pass
     try:
         generators = _SymmetrySearch([*layers, *_lattice_entries(lattice)], sector).plain_generators()
-    except (TooManyAutomorphisms, TooManyRejections):
+    except TooManyAutomorphisms:
         raise InputError(
             f"The model's symmetry group has more than {MAX_GROUP:,} elements, time reversal included, which is the "
             'limit. Break some of the symmetry, or set spectrum.symmetries = "none".'
@@ -225,7 +224,9 @@ class _SymmetrySearch:
     def _element(self, images: np.ndarray) -> Elements:
         return Elements.plain(self.lattice, images[: self.size], images[self.forwards] == self.backwards)
 
-    def _keeps_sector(self, images: np.ndarray) -> bool:
+    def _keeps_sector(self, images: np.ndarray, decided: np.ndarray) -> bool:
+        if not decided.all():
+            return True
         diagram = self.sector.diagram
         words = diagram.between(0, diagram.dimension) if self.sector.fragment else diagram.witnesses
         return bool((diagram.index(self._element(images).images(words)) >= 0).all())
@@ -238,7 +239,9 @@ class _SymmetrySearch:
         heads = np.column_stack([np.vstack([self.heads, self.heads[is_complex]]), times])
         tails = np.column_stack([np.vstack([self.tails, self.tails[is_complex]]), times])
         graph = Hypergraph(self.lattice.levels, self.colours, heads, tails, np.r_[forwards, backwards[is_complex]])
-        found = automorphisms(graph, self._keeps_sector, MAX_GROUP)
+        found, finished = automorphisms(graph, self._keeps_sector, MAX_GROUP, self.forwards)
+        if not finished:
+            raise TooManyAutomorphisms
         return Elements.joined([Elements.identity(self.lattice), *map(self._element, found)])[1:]
 
     def invariance(self, field: np.ndarray, with_phases: bool) -> Invariance:
@@ -251,52 +254,26 @@ class _SymmetrySearch:
         if not with_phases or kinds[0] == kinds[1]:  # the moduli then tell the edges apart as well as the values do
             return Invariance(plain, field, complete=True)
         graph = Hypergraph(self.lattice.levels, self.colours, self.heads, self.tails, by_modulus)
-        gauge = _Gauge(graph, self.values, self.tolerances, self.size)
+        gauge = Gauge(graph, self.values, self.tolerances)
 
-        def dressed(images: np.ndarray) -> Elements | None:
-            element = self._element(images)
-            phases = gauge.phases(images, bool(element.antiunitary[0]))
-            return None if phases is None else replace(element, phases=phases[None])
+        def phases_for(images: np.ndarray, decided: np.ndarray) -> np.ndarray | None:
+            return gauge.phases(images, decided, antiunitary=images[self.forwards] == self.backwards)
+
+        def accept(images: np.ndarray, decided: np.ndarray) -> bool:
+            return phases_for(images, decided) is not None and self._keeps_sector(images, decided)
 
         try:
-            found = automorphisms(graph, lambda g: dressed(g) is not None and self._keeps_sector(g), MAX_GROUP)
-        except TooManyRejections:  # as for random signs, where few candidates or none are symmetries
-            return Invariance(plain, field, complete=True)
+            found, finished = automorphisms(graph, accept, MAX_GROUP, self.forwards)
         except TooManyAutomorphisms:
             return Invariance(plain, field, complete=False)
-        group = Group.generated_by(Elements.joined([generators, *(e for e in map(dressed, found) if e is not None)]))
+        if not finished:  # as for random signs between all pairs of sites, which leave no symmetry to find
+            return Invariance(plain, field, complete=True)
+        dressed = [
+            replace(self._element(images), phases=phases[None, : self.size])
+            for images in found
+            if (phases := phases_for(images, np.ones(len(images), bool))) is not None
+        ]
+        group = Group.generated_by(Elements.joined([generators, *dressed]))
         needs_none = np.isin(np.arange(len(group)), [group.find(plain.elements[g]) or 0 for g in range(len(plain))])
         phases = real_if_possible(np.where(needs_none[:, None], 1, snapped(group.elements.phases)))
         return Invariance(replace(group, elements=replace(group.elements, phases=phases)), field, complete=True)
-
-
-class _Gauge:
-    """Finds the phases that make a permutation, which keeps the elements' moduli, keep their values too."""
-
-    def __init__(self, graph: Hypergraph, values: np.ndarray, tolerances: np.ndarray, size: int) -> None:
-        self.graph = graph
-        self.values = values
-        self.tolerances = tolerances
-        self.size = size
-        self.names = mixed(np.arange(len(graph.colours)))
-        hashes = graph.edge_hashes(self.names) + graph.edge_colours
-        self.order = np.argsort(hashes)
-        self.hashes = hashes[self.order]
-
-        changes = np.zeros((len(values), len(graph.colours)), np.int8)
-        np.add.at(changes, (np.arange(len(values))[:, None], graph.heads), 1)
-        np.add.at(changes, (np.arange(len(values))[:, None], graph.tails), -1)
-        distinct, self.moves_made = distinct_rows(changes[:, :size])
-        self.moves = Moves(distinct)
-
-    def phases(self, images: np.ndarray, antiunitary: bool) -> np.ndarray | None:
-        hashes = self.graph.edge_hashes(self.names[images]) + self.graph.edge_colours
-        wanted = self.values[self.order[np.searchsorted(self.hashes, hashes)]]
-        given = self.values.conj() if antiunitary else self.values
-        turns = np.zeros(len(self.moves.changes))
-        by_size = np.argsort(np.abs(given))  # so that each move's largest element has the last word
-        turns[self.moves_made[by_size]] = np.angle(wanted / given)[by_size]
-        angles = self.moves.angles(turns)
-        reached = given * np.exp(1j * self.moves.changes @ angles)[self.moves_made]
-        slack = 20 * self.tolerances + 1e-12 * np.abs(given)  # the angles gather rounding along a chain of moves
-        return snapped(np.exp(1j * angles)) if (np.abs(reached - wanted) <= slack).all() else None

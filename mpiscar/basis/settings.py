@@ -127,8 +127,8 @@ class TermTable(GrowingTable):
             raise ValueError("imaginary goes with a matrix of the same shape.")
         if self.on and self.sites is not None:
             raise ValueError("give on or sites, not both.")
-        for rows in (self.matrix, self.imaginary):
-            checked_coupling(max((abs(value) for row in rows or () for value in row), default=0))
+        rows = (*(self.matrix or ()), *(self.imaginary or ()))
+        checked_coupling(max((abs(value) for row in rows for value in row), default=0))
         return self
 
     @field_validator("coupling", mode="before")
