@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from mpiscar.basis.model import ScarFormula, scar_rows
+from mpiscar.basis.model import Model, ScarFormula, scar_rows
 from mpiscar.basis.operator import Operator
 from mpiscar.basis.sector import Sector
 from mpiscar.errors import InputError
@@ -14,6 +14,7 @@ from mpiscar.errors import InputError
 MAX_RUNG = 10_000_000
 """Configurations in one state of a tower from a raising operator, which is held whole."""
 
+_ROWS_AT_ONCE = 1 << 17
 _ROWS_CHECKED = 1 << 15  # of H psi = E psi. A smaller sector is checked on all its rows
 
 State = tuple[np.ndarray, np.ndarray]
@@ -36,6 +37,34 @@ def _amplitudes_on(state: State, configurations: np.ndarray) -> np.ndarray:
         return np.zeros(len(configurations))
     places = np.searchsorted(state[0], configurations).clip(max=len(state[0]) - 1)
     return np.where(state[0][places] == configurations, state[1][places], 0)
+
+
+def scar_count(model: Model, sector: Sector) -> int:
+    """How many exact scars the model names in a sector."""
+    return scar_rows(model.exact_scars, sector, sector.between(0, 1)).shape[1]
+
+
+def exact_scar_energies(model: Model, sector: Sector) -> list[float]:
+    """<psi|H|psi> of each, summed over the sector range by range."""
+    energies = np.zeros(scar_count(model, sector))
+    for first in range(0, sector.dimension if len(energies) else 0, _ROWS_AT_ONCE):
+        configurations = sector.between(first, first + _ROWS_AT_ONCE)
+        states = scar_rows(model.exact_scars, sector, configurations)
+        support = states.any(axis=1)
+        images = _image_rows(model.exact_scars, model.operator, sector, configurations[support])
+        energies += np.einsum("ij,ij->j", states[support].conj(), images).real
+    return energies.tolist()
+
+
+def _image_rows(formula: ScarFormula, operator: Operator, sector: Sector, configurations: np.ndarray) -> np.ndarray:
+    """Some rows of an operator that keeps the sector, applied to each scar."""
+    lattice = sector.lattice
+    rows, reached, elements = operator.transitions.rows(lattice.words(configurations))
+    reached, places = np.unique(reached, return_inverse=True)
+    parts = elements[:, None] * scar_rows(formula, sector, lattice.configurations(reached))[places]
+    images = np.zeros((len(configurations), parts.shape[1]), parts.dtype)
+    np.add.at(images, rows, parts)
+    return images
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,14 +138,9 @@ class SurvivingScars:
 
 @lru_cache(maxsize=64)
 def _survivors(scars: SurvivingScars, sector: Sector) -> np.ndarray:
-    lattice = sector.lattice
     configurations = sector.sample(_ROWS_CHECKED)
     states = scar_rows(scars.formula, sector, configurations)
-    rows, reached, elements = scars.hamiltonian.transitions.rows(lattice.words(configurations))
-    reached, places = np.unique(reached, return_inverse=True)
-    parts = elements[:, None] * scar_rows(scars.formula, sector, lattice.configurations(reached))[places]
-    images = np.zeros(states.shape, parts.dtype)
-    np.add.at(images, rows, parts)
+    images = _image_rows(scars.formula, scars.hamiltonian, sector, configurations)
     norms = np.linalg.norm(states, axis=0)
     energies = np.einsum("ij,ij->j", states.conj(), images) / np.where(norms, norms, 1) ** 2
     scale = np.abs(scars.hamiltonian.coefficients).sum()

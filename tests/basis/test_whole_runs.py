@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import mpiscar
+from mpiscar.basis.sector import Sector
 from mpiscar.workflow.job import Job
 from tests.basis.random_models import random_model
 from tests.brute_force import entropy, sector_hamiltonian
@@ -78,6 +79,13 @@ def test_the_residual_column_is_that_of_each_row_with_its_own_energy():
     _, states = run.state(list(table.index))
     residuals = np.linalg.norm(model.matrix() @ states - states * table["energy"].to_numpy(), axis=0)
     np.testing.assert_allclose(residuals, table["residual"], atol=1e-13)
+
+
+@pytest.mark.parametrize("keys", [{"name": "xorx", "n": 12, "n_dw": 2}, {"name": "pxp", "n": 14}])
+def test_the_solver_lists_no_whole_sector(keys, monkeypatch):
+    monkeypatch.delattr(Sector, "configurations")
+    run = mpiscar.run({"model": keys, "spectrum": {"target": 1.4, "count": 8}}, until="diagonalize")
+    assert len(run.table()) == 8
 
 
 def check_run(run):

@@ -5,6 +5,7 @@ import pytest
 
 import mpiscar
 from mpiscar.errors import InputError
+from mpiscar.scars.named import exact_scar_energies
 from mpiscar.workflow.job import Job
 from tests.brute_force import allowed, string_operator
 from tests.support import FAULTS
@@ -14,9 +15,9 @@ def scar_energies(table):
     """By sector, after a check that each is a unit eigenvector."""
     model, energies = table.build(), {}
     for sector in model.sectors:
-        for scar in model.exact_scars(sector).T:
+        for scar, energy in zip(model.exact_scars(sector).T, exact_scar_energies(model, sector), strict=True):
             image = table.matrix(sector.label) @ scar
-            energies[sector.label] = np.vdot(scar, image).real
+            energies[sector.label] = energy
             assert np.linalg.norm(scar) == pytest.approx(1)
             np.testing.assert_allclose(image, energies[sector.label] * scar, atol=1e-12)
     return energies
