@@ -90,7 +90,7 @@ def test_aer_groups_under_mpirun_and_a_killed_rank_fails_its_batch_alone(solved,
 
 def test_a_damaged_chunk_is_redone(solved, tmp_path):
     arguments = solved.copy(tmp_path, dask={"mode": "serial"})
-    chunk = max((tmp_path / "run").rglob("amplitudes/c/0/0"), key=lambda path: path.stat().st_size)
+    chunk = max((tmp_path / "run").rglob("amplitudes/c.0.0"), key=lambda path: path.stat().st_size)
     chunk.write_bytes(b"\xff" + chunk.read_bytes()[1:-1] + b"\xff")
     classify(arguments)
     solved.check(tmp_path, atol=1e-6)
