@@ -33,7 +33,8 @@ _MAX_CHARGES = 10
 _MAX_CLASSES = 1000
 _SAMPLES = 48  # they miss fragments that together hold a tenth of the configurations once in 150 times
 _MAX_DETOUR = 8  # moves
-_ROWS_AT_ONCE = 1 << 18
+_MAX_SHELL = 1 << 18  # words
+_ENTRIES_AT_ONCE = 1 << 21
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,10 +98,7 @@ def split_fragments(operator: Operator, sector: Sector, part: Part, joined: Elem
     if dimension > MAX_SEARCHED:
         return [replace(part, resolved=False)]
     sites = Block.of_words(sector, part.diagram.between(0, dimension))
-    components = Components(dimension)
-    for first in range(0, dimension, _ROWS_AT_ONCE):
-        matrix = build_matrix(operator, sites, range(first, min(first + _ROWS_AT_ONCE, dimension)))
-        components.join(np.repeat(first + np.arange(matrix.shape[0]), np.diff(matrix.indptr)), matrix.indices)
+    components = _components(operator, sites)
     for images in joined.images(sites.words).T if joined is not None else ():
         components.join(np.arange(dimension), part.diagram.index(images))
     _, numbers, sizes = np.unique(components.firsts(), return_inverse=True, return_counts=True)
@@ -123,6 +121,16 @@ def split_fragments(operator: Operator, sector: Sector, part: Part, joined: Elem
         diagram = Diagram.of_words(sector.lattice, sites.words[small])
         parts.append(Part(diagram, part.labels | {"fragment": 0}, numbers[small]))
     return parts
+
+
+def _components(operator: Operator, sites: Block) -> Components:
+    components = Components(sites.dimension)
+    sample = sites.words[:: 1 + sites.dimension // _SAMPLES]
+    step = 1 + _ENTRIES_AT_ONCE * len(sample) // (len(sample) + len(operator.transitions.rows(sample)[0]))
+    for first in range(0, sites.dimension, step):
+        matrix = build_matrix(operator, sites, range(first, min(first + step, sites.dimension)))
+        components.join(np.repeat(first + np.arange(matrix.shape[0]), np.diff(matrix.indptr)), matrix.indices)
+    return components
 
 
 def _seems_connected(operator: Operator, diagram: Diagram) -> bool:
@@ -149,6 +157,6 @@ def _smaller_nearby(transitions: Transitions, words: np.ndarray) -> np.ndarray |
         if not stuck.any():
             return smallest
         owners, reached = distinct_rows(np.column_stack([owners[rows], reached])[stuck[owners[rows]]])[0].T
-        if len(reached) > _ROWS_AT_ONCE:
+        if len(reached) > _MAX_SHELL:
             break
     return None

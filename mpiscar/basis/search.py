@@ -18,7 +18,7 @@ from mpiscar.basis.parts import Classes, charge_classes, split_fragments
 from mpiscar.basis.representation import Part, Representation
 from mpiscar.basis.sector import Sector
 from mpiscar.basis.symmetry import MOMENTA, Symmetry
-from mpiscar.basis.total_spin import is_isotropic, keeps_total_spin, mixing_generators
+from mpiscar.basis.total_spin import conserves_sz, is_isotropic, keeps_total_spin, mixing_generators
 
 _LADDER_OPERATORS = 2  # S^+ and S^-, which the total spin resolves
 
@@ -118,7 +118,7 @@ def all_blocks(model: Model, sector: Sector, kept_whole: frozenset[str] = frozen
 
     total_spin = _keeps_total_spin(operator, sector, parts, group)
     mixing = 0 if _is_diagonal(operator) else mixing_generators(operator, sector)
-    resolved = invariance.complete and mixing <= (_LADDER_OPERATORS if total_spin else 0)
+    resolved = invariance.complete and mixing <= (_LADDER_OPERATORS if total_spin and conserves_sz(operator) else 0)
     weights = chiral_weights(operator) if classes.complete else None
     families = Families(operator, invariance, parts, weights)
     symmetries = [

@@ -33,7 +33,7 @@ def spin_squared(lattice: Lattice) -> Operator:
 
 def _is_uniform(sector: Sector) -> bool:
     only_particles = all(isinstance(constraint, Particles) for constraint in sector.constraints)
-    return only_particles and not sector.lattice.frozen and not sector.fragment
+    return only_particles and not sector.lattice.frozen
 
 
 def _torque(operator: Operator, generator: str | np.ndarray) -> Operator:
@@ -42,15 +42,27 @@ def _torque(operator: Operator, generator: str | np.ndarray) -> Operator:
 
 
 def is_isotropic(operator: Operator, sector: Sector) -> bool:
-    """Whether H is a scalar plus a uniform field along z, so that [S^+, H] is a multiple of S^+."""
-    if not _is_uniform(sector) or not sector.lattice.spins or len(_torque(operator, "Z")):
+    """Whether S^2 keeps the sector and commutes with H, because H is a scalar plus a uniform field."""
+    lattice = sector.lattice
+    if not _is_uniform(sector) or not lattice.spins:
         return False
+    if sector.fragment:
+        particles = Particles(value=int(lattice.digits(sector.fragment.configuration).sum()))
+        if sector.dimension != Sector(lattice, 0, (particles,)).dimension:
+            return False
     torque = _torque(operator, "+")
-    if not len(torque):
-        return True
-    raising = expand([operator.lattice.term("+")], operator.lattice)
-    rate = torque.coefficients[0] / raising.coefficients[0]
-    return not len((torque - complex(rate) * raising).above_rounding(operator.scale))
+    for symbol, after, before in (("+", 1, 0), ("Z", 1, 1)):  # what a field gives, as read off the last site
+        total = expand([lattice.term(symbol)], lattice)
+        torque -= _coefficient(torque, after, before) / _coefficient(total, after, before) * total
+    return not len(torque.above_rounding(lattice.n * operator.scale))
+
+
+def _coefficient(operator: Operator, after: int, before: int) -> complex:
+    return complex(operator.coefficients[(operator.after == after) & (operator.before == before)].sum())
+
+
+def conserves_sz(operator: Operator) -> bool:
+    return not len(_torque(operator, "Z"))
 
 
 def keeps_total_spin(generators: Elements) -> bool:

@@ -57,6 +57,20 @@ def test_total_spin_is_a_column_only_where_it_is_conserved(terms, conserved):
     assert ("total_spin" in fixed(model, block_labels(model, model.sector())[0])[2]) == conserved
 
 
+@pytest.mark.parametrize(
+    ("keys", "spins"),
+    [
+        ({"terms": ["XX + YY + ZZ"], "fragment": "1100"}, [0, 0, 1, 1, 1, 2]),
+        ({"terms": ["XX + YY + ZZ", ["X", 0.3], ["Y", 0.2]]}, [0] * 2 + [1] * 9 + [2] * 5),
+    ],
+)
+def test_total_spin_in_a_fragment_and_in_a_tilted_field(keys, spins):
+    model = mpiscar.model("custom", n=4, **keys).build()
+    symmetries = block_labels(model, model.sector())
+    solved = [fixed(model, s)[2] for s in symmetries if Block.build(model.sector(), s).dimension]
+    assert sorted(spin for columns in solved for spin in columns["total_spin"]) == spins
+
+
 def test_fragments_are_never_mixed():
     model = mpiscar.model("custom", n=8, terms=["+--+ + -++-"]).build()
     block, vectors, columns = fixed(model, block_labels(model, model.sector())[0])
