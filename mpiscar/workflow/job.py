@@ -85,7 +85,7 @@ class Job(Table, metaclass=_RaisingInputErrors):
         default_factory=ScarsTable.model_construct,
         description="The search for scars that the job does not name: see [scars](scars.md).",
     )
-    quench: QuenchTable | None = Field(None, description="A time evolution: see [analysis](analysis.md).")
+    quench: QuenchTable | None = Field(None, description="A time evolution: see [quenches](quench.md).")
     hardware: HardwareTable | None = Field(
         None, description="A campaign on an IBM device: see [hardware](hardware.md)."
     )

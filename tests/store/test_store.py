@@ -14,6 +14,7 @@ from mpiscar.files import exclusive_lock
 from mpiscar.store import units
 from mpiscar.store.writer import StoreWriter
 from mpiscar.workflow.verify import verify
+from tests.support import ROOT
 
 JOB = {"model": {"name": "xorx", "n": 9, "n_dw": 2}, "dask": {"mode": "serial"}}
 SLICE = "states.zarr/sector=2/reflection=+1/slice=0"
@@ -45,6 +46,27 @@ def test_xarray_opens_the_store(original):
     assert data["amplitudes"].dims == ("state", "basis")
     expected = original.table().query("block == 'reflection=+1'")["energy"]
     np.testing.assert_allclose(data["energy"], expected, atol=1e-13)
+
+
+def test_complex_amplitudes_and_a_large_basis_are_plain_arrays(tmp_path, monkeypatch):
+    monkeypatch.setattr(units, "INLINE_NUMBERS", 10)
+    terms = ["Z", "ZZ", ["X", {"uniform": [-1, 1]}], ["Y", {"uniform": [-1, 1]}], ["XY", 0.3]]
+    run = analyze(tmp_path, model={"name": "custom", "n": 5, "terms": terms})
+    block = xr.open_datatree(run.store.root, engine="zarr", consolidated=False)["sector=0/all"]
+    assert block["slice=0/amplitudes"].dtype == complex
+    assert block["basis/representative"].shape == (32,)
+    states = run.state(run.table())[1]
+    np.testing.assert_allclose(run.model.matrix() @ states, states * block["slice=0/energy"].values, atol=1e-12)
+    flip_a_bit(run.store.root / "sector=0/all/basis/representative/c.0")
+    with pytest.raises(StoreError, match="representative"):
+        verify(tmp_path, SERIAL)
+    verify(analyze(tmp_path, model=run.model).folder, SERIAL)
+
+
+@pytest.mark.slow
+def test_the_papers_job_leaves_at_most_150_files(tmp_path):
+    mpiscar.run(ROOT / "jobs/xorx.toml", tmp_path)
+    assert len(list(tmp_path.rglob("*"))) <= 150
 
 
 def flip_a_bit(path):

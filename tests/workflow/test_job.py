@@ -55,7 +55,7 @@ def test_files_as_people_save_them_mean_the_same(tmp_path, content):
         ("0.1", "1e300", "out of range"),
         ("0.1", "0,1", "not valid TOML.*line 5"),
         ("0.1", '0.1\nterms = [["Z", nan]]', r"terms\[1\].coupling.*finite"),
-        ('"shift-invert"', '"lanczos"', "spectrum.method: .*'filter'"),
+        ('"shift-invert"', '"lanczos"', "spectrum.method: .*Choose from .*filter"),
         ("[spectrum]", "[spectrum]\nwindow = [2, 1]", r"reversed. Write window = \[1.0, 2.0\]"),
         ("[spectrum]", "[spectrum]\nwindow = [1, 2]\ntarget = 1", "not both"),
         ("[spectrum]", "[spectrum]\ncount = 5", "count needs a target"),
