@@ -10,7 +10,7 @@ from mpiscar.basis.model import Model
 from mpiscar.basis.sector import Sector
 from mpiscar.scars.anchoring import anchor
 from mpiscar.scars.eigenstates import DenseEigenstates, Eigenstates
-from mpiscar.scars.exact import EDGE_SHARE, ExactScars
+from mpiscar.scars.exact import EXACT_EDGE_SHARE, ExactSearch
 from mpiscar.scars.named import apply, mean_value
 from mpiscar.scars.probes import Probes
 from mpiscar.scars.rank import Windows
@@ -49,9 +49,9 @@ def search(eigenstates: Eigenstates, probes: Probes, *, discover: bool = True, s
     if not (discover or given or model.has_exact_scars):
         return Discovery(rejected=_rejected(eigenstates, probes))
     windows = Windows(eigenstates)
-    discover = discover and bool(eigenstates.in_bulk(EDGE_SHARE).any())
+    discover = discover and bool(eigenstates.in_bulk(EXACT_EDGE_SHARE).any())
     unknown = _unknown(probes, suspect) if discover else []
-    exact = ExactScars(eigenstates, windows, _anchored(model, unknown))
+    exact = ExactSearch(eigenstates, windows, _anchored(model, unknown))
 
     has_lead = bool(given or unknown or exact.states or exact.suspects or (discover and exact.degenerate_levels))
     obstacle = _obstacle(eigenstates, windows, probes, has_lead=has_lead)
@@ -71,7 +71,8 @@ def search(eigenstates: Eigenstates, probes: Probes, *, discover: bool = True, s
     taken = list(exact.states)
     reviving = given + ([] if obstacle else unknown)
     for state in reviving:
-        if tower := _revival_tower(eigenstates, state, towers, taken, is_given=state in given):
+        tower = _revival_tower(eigenstates, state, towers, taken, is_given=state in given)
+        if tower:
             towers.append(tower)
             taken += tower.states
     if reviving and not any(tower.reference for tower in towers):

@@ -20,6 +20,9 @@ from mpiscar.spectrum.degenerate import Anchors, fix_basis
 from mpiscar.spectrum.levels import SpectralBounds, level_numbers
 from mpiscar.spectrum.methods.dense import diagonalize
 
+EDGE_SHARE = 0.05
+"""Of the levels at each end, where a state is not tested: neighbours are far apart there, and none is thermal."""
+
 FEWEST_STATES = 200
 """Among fewer states that H mixes, "thermal" has no meaning, and low entropy or a revival can be chance."""
 _FEWEST_MULTIPLETS = 100

@@ -20,7 +20,7 @@ from mpiscar.scars.rule import Rule, find_rule, obeying_eigenstates, obeys
 from mpiscar.scars.rule_text import rule_text
 from mpiscar.text import counted
 
-EDGE_SHARE = 0.02
+EXACT_EDGE_SHARE = 0.02
 """Of the levels at each end. Simple ground states and their first excitations are no scars, unless a tower has them."""
 
 _WHOLE_WEIGHT = 1 - 1e-8  # of an eigenstate that lies in the span of the model's exact scars
@@ -35,14 +35,14 @@ _SAME_ENERGY = 1e-7  # of the spectrum's width
 _SAMPLES = 1 << 14  # configurations that show which patterns a sector allows
 
 
-class ExactScars:
+class ExactSearch:
     """`states` grows as the search goes on. `references` are kept in place when a level's basis turns."""
 
     def __init__(self, eigenstates: Eigenstates, windows: Windows, references: Sequence[int]) -> None:
         self._eigenstates = eigenstates
         self._windows = windows
         self._references = references
-        self._in_bulk = eigenstates.in_bulk(EDGE_SHARE)
+        self._in_bulk = eigenstates.in_bulk(EXACT_EDGE_SHARE)
         self._tolerance = _SAME_ENERGY * max(bounds.width for bounds in eigenstates.bounds.values())
         self.states: list[int] = np.flatnonzero(eigenstates.columns["exact_scar_weight"] > _WHOLE_WEIGHT).tolist()
         # A model that names no scars may have been solved round those that a short chain showed.
@@ -161,7 +161,7 @@ class ExactScars:
         (series,) = [series for series in self._eigenstates.series if state in series.states]
         if state not in self.given:
             return bool(self._in_bulk[state])
-        inside = EDGE_SHARE <= self._eigenstates.positions[state] <= 1 - EDGE_SHARE
+        inside = EXACT_EDGE_SHARE <= self._eigenstates.positions[state] <= 1 - EXACT_EDGE_SHARE
         if not inside or not series.can_be_thermal:
             return False
         return bool(self._windows.are_low([series], self._eigenstates.in_sites([state]))[0])

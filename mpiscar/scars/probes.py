@@ -66,7 +66,7 @@ class Probes:
         for sector in tested.sectors:
             inside = [configuration for configuration in periodic if configuration in sector]
             if inside and sector.dimension >= FEWEST_STATES:
-                found += Quenches(tested, sector).reviving(inside, FEWEST_STATES)
+                found += Quenches(tested, sector).reviving(inside)
         found.sort(key=lambda state: -state.fidelity)
         return found if tested is self.model else list(self._on_the_long_chain(tested, found))
 

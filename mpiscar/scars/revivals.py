@@ -22,15 +22,14 @@ from mpiscar.basis.model import Model
 from mpiscar.basis.sector import Sector
 from mpiscar.communicator import SERIAL
 from mpiscar.dynamics.revivals import first_revival
+from mpiscar.scars.eigenstates import EDGE_SHARE, FEWEST_STATES
 from mpiscar.spectrum.density import tridiagonals
 
-EDGE_SHARE = 0.05  # of the levels, at each end of the spectrum
 _MOST_LOSS = 0.1  # per site: F = 0.30 on 12 sites, and 0.14 on 20
 _MOST_LOSS_IN_A_SEARCH = 0.075  # the best of many states must do better
 _CONTRAST = 1 / 3  # the loss must be at most this share of the rivals'
 _RIVALS = 12  # product states of about the same energy
 _RIVAL_QUANTILE = 0.75
-_FEWEST_FOR_RIVALS = 200  # among fewer states, all recur
 _COLLAPSE = 0.1  # of the revival's height, which F must first fall below
 _LEAST_ACTIVITY = 0.25  # of a typical product state's energy variance. With less, only a few sites move
 _NATURAL_TIMES = 6  # a natural time is sqrt(n) / (the state's spread in energy); a free spin revives after pi of them
@@ -135,12 +134,12 @@ class Quenches:
         index = int(np.searchsorted(self._configurations, configuration))
         return self._with_rivals(self._quench([index])[0], index)
 
-    def reviving(self, configurations: list[int], fewest_states: int) -> list[ProductState]:
+    def reviving(self, configurations: list[int]) -> list[ProductState]:
         """Those of some configurations that pass, best first. Of states that a symmetry relates, only the first."""
         indices = [
             index
             for index in np.searchsorted(self._configurations, configurations).tolist()
-            if len(self._connected(index)) >= fewest_states
+            if len(self._connected(index)) >= FEWEST_STATES
             and EDGE_SHARE <= self._position(index) <= 1 - EDGE_SHARE
             and self._variances[index] > _LEAST_ACTIVITY * np.median(self._variances[self._connected(index)])
         ]
@@ -172,7 +171,7 @@ class Quenches:
 
     def _with_rivals(self, state: ProductState, index: int) -> ProductState:
         connected = self._connected(index)
-        if state.fault or len(connected) < _FEWEST_FOR_RIVALS:
+        if state.fault or len(connected) < FEWEST_STATES:
             return state
         others = np.random.default_rng(0).permutation(connected[connected != index])
         # Rounding the distance keeps the choice random among all that are about as near.

@@ -7,13 +7,10 @@ import numpy as np
 
 from mpiscar.analysis.level_statistics import POISSON
 from mpiscar.scars.discovery import INTEGRABLE
-from mpiscar.scars.eigenstates import FEWEST_STATES, Eigenstates
+from mpiscar.scars.eigenstates import EDGE_SHARE, FEWEST_STATES, Eigenstates
 from mpiscar.scars.records import Discovery, Tower, Verdict
 from mpiscar.scars.significance import LEAST_ENTROPY_SIGNIFICANCE, LOG_DET_FREEDOM, false_discovery_rates, significance
 from mpiscar.text import counted
-
-EDGE_SHARE = 0.05
-"""Of the levels at each end, where a state is not tested: neighbours are far apart there, and none is thermal."""
 
 _OUTLIER_RATE = 0.005  # the false discovery rate for calling an outlier a scar, which one alone makes the verdict
 _FEWEST_RATIOS = 50  # their mean then has an error of 0.035, half the way from either kind of spectrum to the middle

@@ -25,7 +25,7 @@ def assess(context: Context, network: Network, scores: Mapping[str, np.ndarray])
     eigenstates = StoredEigenstates(context)
     judgement = context.store.record(Judgement) or Judgement()
     rows = eigenstates.stored.rows
-    known = np.array(judgement.known_states(), int)
+    known = np.array(judgement.flags["known_scar"], int)
     others = np.setdiff1d(rows, known)
     share = float(scores["marked"][others].mean()) if len(others) else 0.0
     held_out = [

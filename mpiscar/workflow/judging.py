@@ -9,6 +9,7 @@ from mpiscar.analysis.stored_levels import level_series
 from mpiscar.scars.records import Discovery, Judgement
 from mpiscar.scars.significance import ENTROPY_FREEDOM, false_discovery_rates
 from mpiscar.scars.verdict import Spacings, judge, outliers, significances, tested_states, why_not_thermal
+from mpiscar.text import counted
 from mpiscar.workflow.context import Context
 from mpiscar.workflow.eigenstates import StoredEigenstates, stored_column, write_columns
 from mpiscar.workflow.search import probes_of
@@ -50,13 +51,21 @@ def judge_stored(context: Context) -> Judgement:
     return Judgement(
         results=[write_columns(context, columns)],
         flags={"known_scar": discovery.known_states()},
-        towers=discovery.towers,
+        towers=[] if verdict == "none" else discovery.towers,
         obstacle=discovery.obstacle,
-        rejected=discovery.rejected,
+        rejected=discovery.rejected + (_unconvincing(discovery) if verdict == "none" else []),
         skipped=discovery.skipped,
         verdict=verdict,
         reason=reason,
     )
+
+
+def _unconvincing(discovery: Discovery) -> list[str]:
+    count = sum(len(tower.given) for tower in discovery.towers)
+    if not count:
+        return []
+    states = counted(count, "eigenstate")
+    return [f"the job gives {states}, but none that has a low rank and lies in the bulk of a large sector"]
 
 
 def _spacings(eigenstates: StoredEigenstates) -> Spacings:

@@ -125,6 +125,19 @@ def test_a_given_state_that_is_no_eigenstate_is_no_scar():
     assert "cannot be an eigenstate" in run.store.published["known"]["rejected"][0]
 
 
+def test_a_ferromagnets_multiplet_is_no_scar_even_if_the_job_gives_it():
+    run = analysed(custom(12, ["XX + YY + ZZ", ("XIX + YIY + ZIZ", 0.7)], particles=5, raising=["+"]))
+    assert (run.verdict, len(run.scars())) == ("none", 0)
+    assert "the job gives 1 eigenstate" in run.store.published["known"]["rejected"][0]
+
+
+def test_a_sweep_over_the_length_follows_the_tower(tmp_path):
+    job = {"model": {"name": "xorx", "n": 11, "n_dw": [2, 3]}, "sweep": {"model.n": [11, 12]}}
+    towers = mpiscar.run(job | {"dask": {"mode": "serial"}}, tmp_path, until="analyze").towers()
+    assert towers[["model.n", "tower", "scars"]].to_numpy().tolist() == [[11, "exact 1", 2], [12, "exact 1", 2]]
+    assert towers["mean_entropy"][1] == pytest.approx((0.954114 + 1.044558) / 2, abs=1e-6)
+
+
 def test_found_scars_train_the_network_and_one_is_kept_for_a_test():
     run = analysed(XORX, until="classify", qcnn={"sliding_sites": 6, "steps": 200, "restarts": 2})
     table = run.table()
