@@ -9,7 +9,7 @@ from mpiscar.basis.block import Block
 from mpiscar.basis.model import Model
 from mpiscar.basis.sector import Sector
 from mpiscar.communicator import SERIAL, Communicator
-from mpiscar.scars.named import mean_value
+from mpiscar.scars.named import exact_scar_energies
 from mpiscar.spectrum.blocks import block_labels, block_problem, is_chiral
 from mpiscar.spectrum.density import spectral_function
 
@@ -50,7 +50,7 @@ def reference_spectrum(
     for symmetry in block_labels(model, sector):
         if not Block.build(sector, symmetry, orbit_of=model.reference).dimension:
             continue
-        block = Block.build(sector, symmetry)
+        block = Block.build(sector, symmetry, comm=comm)
         state = block.project(np.array([model.reference]), np.ones(1))
         if np.vdot(state, state).real > NO_OVERLAP:
             problem = block_problem(model, block, comm)
@@ -124,8 +124,7 @@ def scar_energies(model: Model, sector: Sector, comm: Communicator = SERIAL) -> 
     if has_towers(model, sector):
         spectrum = reference_spectrum(model, sector, _TARGET_STEPS, comm)
         return [peak.energy for peak in find_peaks(model, sector, *spectrum, steps=_TARGET_STEPS)]
-    configurations = sector.configurations()
-    return [mean_value(model.operator, (configurations, scar)) for scar in model.exact_scars(sector).T]
+    return exact_scar_energies(model, sector)
 
 
 def scar_levels(

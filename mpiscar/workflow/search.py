@@ -8,13 +8,14 @@ from functools import lru_cache, partial
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from mpiscar.basis.model import Model
+from mpiscar.basis.model import Model, PointwiseScars
 from mpiscar.basis.sector import Sector
 from mpiscar.communicator import Communicator
 from mpiscar.models.table import ModelTable
 from mpiscar.scars import rank
 from mpiscar.scars.discovery import search, search_whole
 from mpiscar.scars.exact import tower_rule
+from mpiscar.scars.named import scar_count
 from mpiscar.scars.probes import Probes
 from mpiscar.scars.records import Discovery
 from mpiscar.scars.rule import obeying_eigenstates
@@ -82,15 +83,18 @@ def suspects(context: Context, keys: Sequence[SliceKey]) -> dict[SliceKey, np.nd
 
 @dataclass(frozen=True, eq=False)
 class _FollowedScars:
-    """For each sector, the places of the configurations that its scars touch, and the scars' columns over those."""
+    """For each sector, the configurations that its scars touch, and the scars' columns over those."""
 
     sectors: dict[int, tuple[np.ndarray, np.ndarray]]
 
-    def __call__(self, sector: Sector) -> np.ndarray:
-        places, amplitudes = self.sectors[sector.label]
-        scars = np.zeros((sector.dimension, amplitudes.shape[1]), amplitudes.dtype)
-        scars[places] = amplitudes
-        return scars
+    def __call__(self, sector: Sector, configurations: np.ndarray) -> np.ndarray:
+        support, amplitudes = self.sectors[sector.label]
+        rows = np.zeros((len(configurations), amplitudes.shape[1]), amplitudes.dtype)
+        if len(support):
+            places = np.searchsorted(support, configurations).clip(max=len(support) - 1)
+            touched = support[places] == configurations
+            rows[touched] = amplitudes[places[touched]]
+        return rows
 
 
 def model_with_scars(job: Job, comm: Communicator) -> Model:
@@ -108,7 +112,7 @@ def model_with_scars(job: Job, comm: Communicator) -> Model:
 def _followed(table: ModelTable) -> dict:
     """The fields of the model that give it the scars which were found."""
     model = table.build()
-    if names_towers(model) or any(model.exact_scars(sector).size for sector in model.sectors):
+    if names_towers(model) or any(scar_count(model, sector) for sector in model.sectors):
         return {}
     probes = probes_of(table)
     changes: dict = {}
@@ -122,13 +126,15 @@ def _followed(table: ModelTable) -> dict:
     rules = [tower_rule(eigenstates, tower.states, length=model.n) for tower in exact]
     # A rule that changes from site to site says nothing of another length.
     rules = [rule for rule in rules if rule and rule.suffices and (rule.uniform or probes.solvable is model)]
+    if not rules:
+        return changes
     sectors = {}
     for sector in model.sectors:
         parts = [obeying_eigenstates(rule, model, sector)[1] for rule in rules if rule]
-        scars = np.hstack([np.zeros((sector.dimension, 0)), *parts])
+        scars = np.hstack(parts)
         places = np.flatnonzero(scars.any(axis=1))
-        sectors[sector.label] = places, scars[places]
+        sectors[sector.label] = sector.configurations()[places], scars[places]
     if count := sum(amplitudes.shape[1] for _, amplitudes in sectors.values()):
         log.info(f"search: on {model.n} sites, the same local rule gives {counted(count, 'exact eigenstate')}")
-        changes["exact_scars"] = _FollowedScars(sectors)
+        changes["exact_scars"] = PointwiseScars(_FollowedScars(sectors))
     return changes
