@@ -46,6 +46,10 @@ def machine_for(job: Job, folder: Path, comm: Communicator) -> Machine:
     """Collective."""
     memory = parse_size(job.spectrum.memory) if job.spectrum.memory else None
     machine = describe_machine(comm, folder, memory)
+    on_each_node = int(np.diff(comm.node_starts()).max())
+    if on_each_node < machine.ranks_per_node:  # a host's memory is then divided among its nodes
+        share = on_each_node / machine.ranks_per_node
+        machine = replace(machine, ranks_per_node=on_each_node, memory=share * machine.memory)
     return replace(machine, threads=min(comm.allgather(thread_count())))
 
 

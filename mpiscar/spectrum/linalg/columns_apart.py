@@ -15,6 +15,9 @@ from mpiscar.communicator import Communicator
 from mpiscar.spectrum.devices import make_product
 from mpiscar.spectrum.linalg.product import Series
 
+WIDTH_OVER_NODES = 16
+"""The columns that nodes share out. Each further one adds some 35 vectors to the Krylov basis."""
+
 
 class ColumnsApart:
     """Between rows spread over all of `comm`, and rows spread over each group. `starts` bound the groups' ranks."""
@@ -67,7 +70,8 @@ class ColumnProduct(ColumnsApart):
     def __init__(self, matrix: sparse.csr_array, comm: Communicator, *, signs: np.ndarray | None) -> None:
         super().__init__(comm, comm.node_starts(), matrix.shape[1])
         signs = None if signs is None else self.copy_of_vector(signs)
-        self._product = make_product(self.copy_of(matrix), comm.node(), signs=signs)
+        lanes = next((lanes for lanes in (8, 4, 2) if lanes * self.groups <= WIDTH_OVER_NODES), 1)
+        self._product = make_product(self.copy_of(matrix), comm.node(), signs=signs, lanes=lanes)
         self.block_width = self._product.lanes * self.groups
 
     def series(self, series: Series, columns: np.ndarray) -> np.ndarray:

@@ -38,6 +38,8 @@ _MOST_REJECTIONS = 3  # of results whose true residuals were larger than predict
 _ROTATION_MARGIN = 0.5  # of the residual limit, left for choosing a basis inside degenerate levels
 _NARROWEST_CUT = 1 / 200  # of the interval, on each side of a spot that did not converge
 _COMPLEX_WORK = 3
+_DEAR_CHECK = 500  # vectors
+_STEPS_PER_DECADE = 3  # by which errors usually fall near the end
 _CONVERGING = 1e7  # errors within this factor of the goal fall steadily enough to extrapolate
 
 
@@ -69,6 +71,10 @@ class Transform(ABC):
     @abstractmethod
     def energy(self, share: float) -> float:
         """Roughly which energy lies this share of the way through the interval of offsets."""
+
+    def least_residual(self, projection: np.ndarray) -> float:
+        """A quick guess, on the low side, at the worst residual in F of an unrestarted basis. It spares checks."""
+        return 0.0
 
     def polished(self, columns: Any) -> Any:
         """Converged vectors, with less of the rounding that the basis has gathered, if the transform can do that."""
@@ -166,6 +172,8 @@ class BlockLanczos:
 
     def _decide(self) -> Decision:
         basis = self._basis
+        if (guess := self._guessed_error()) > 1:
+            return Decision("extend", 0, guess)
         ritz, interval = self._transform.ritz_pairs(basis.projection)
         errors = ritz.residuals * self._transform.error_per_residual / self._progress.goal
         wanted = np.flatnonzero((interval[0] <= ritz.offsets) & (ritz.offsets <= interval[1]))
@@ -189,6 +197,15 @@ class BlockLanczos:
         distances = np.abs(ritz.offsets - np.mean(interval))
         kept = np.argsort(distances)[: (len(wanted) + basis.done) // 2]
         return Decision("restart", seen, error, ritz.restart_frame(kept), trouble)
+
+    def _guessed_error(self) -> float:
+        """Only where checks are dear, and the run is going as planned. Elsewhere it may well end before the guess."""
+        basis = self._basis
+        as_planned = self._expected_vectors / 2 < basis.done < 2 * self._expected_vectors
+        if basis.start is None or not basis.can_extend or basis.done < _DEAR_CHECK or not as_planned:
+            return 0.0
+        transform = self._transform
+        return transform.least_residual(basis.projection) * transform.error_per_residual / self._progress.goal
 
     def _has_found_all(self, ritz: RitzPairs, wanted: np.ndarray, interval: tuple[float, float]) -> bool:
         basis = self._basis
@@ -238,9 +255,11 @@ class BlockLanczos:
             return
         interval = basis.done // (3 if 2 * basis.done < self._expected_vectors else 8)
         last_done, last_error = progress.last_error
-        if 1 < decision.error < min(last_error, _CONVERGING) and last_done < basis.done:
-            rate = np.log(last_error / decision.error) / (basis.done - last_done)
-            interval = min(interval, int(0.8 * np.log(decision.error) / rate))  # convergence speeds up
+        if 1 < decision.error < _CONVERGING:
+            vectors_per_decade = _STEPS_PER_DECADE * basis.width
+            if decision.error < last_error / 10 and last_done < basis.done:
+                vectors_per_decade = (basis.done - last_done) / np.log10(last_error / decision.error)
+            interval = min(interval, int(basis.done / 100 + 0.8 * vectors_per_decade * np.log10(decision.error)))
         progress.last_error = (basis.done, decision.error)
         progress.next_check = basis.done + max(interval, 1)
 

@@ -68,3 +68,24 @@ class RitzPairs:
             padded = padded @ self.frame
         done = len(self.offsets)
         return padded[:, :done] @ self.vectors, padded[:, done:]
+
+
+def reach(projection: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """|r^+ (T - value)^-1 e_1| for an unrestarted basis of F: how strongly each value still links its two ends.
+
+    It falls as the residuals of the levels near that value do. T is block tridiagonal, so this costs next to nothing
+    beside the Ritz pairs.
+    """
+    size, done = projection.shape
+    width = size - done
+    bands = min(2 * width, done) - 1
+    banded = np.zeros((2 * bands + 1, done), projection.dtype)
+    for offset in range(-bands, bands + 1):
+        banded[bands - offset, max(offset, 0) : done + min(offset, 0)] = np.diagonal(projection[:done], offset)
+    diagonal = banded[bands].copy()
+    reaches = []
+    for value in values:
+        banded[bands] = diagonal - value
+        solution = linalg.solve_banded((bands, bands), banded, np.eye(done, width), check_finite=False)
+        reaches.append(np.linalg.norm(projection[done:] @ solution))
+    return np.array(reaches)

@@ -10,7 +10,7 @@ import numpy as np
 from mpiscar.spectrum import rates
 from mpiscar.spectrum.levels import Interval, SpectralBounds
 from mpiscar.spectrum.linalg import step_filter
-from mpiscar.spectrum.linalg.columns_apart import ColumnProduct
+from mpiscar.spectrum.linalg.columns_apart import WIDTH_OVER_NODES, ColumnProduct
 from mpiscar.spectrum.linalg.krylov import combined
 from mpiscar.spectrum.linalg.lanczos import (
     POLE_SHARES,
@@ -20,7 +20,7 @@ from mpiscar.spectrum.linalg.lanczos import (
     is_clear_of_pole,
     krylov_cost,
 )
-from mpiscar.spectrum.linalg.ritz import RitzPairs
+from mpiscar.spectrum.linalg.ritz import RitzPairs, reach
 from mpiscar.spectrum.methods.method import BlockSurvey, Cost, Method, Resources
 from mpiscar.spectrum.monitor import Monitor
 from mpiscar.spectrum.problem import Eigenpairs, Problem
@@ -28,14 +28,16 @@ from mpiscar.spectrum.request import Request
 from mpiscar.spectrum.setbacks import Crowded, NotConverged
 
 # The size of the basis, from the number of levels within 1 / degree of the step in theta. Measured on a uniform
-# random spectrum, for blocks of 8 vectors.
+# random spectrum.
 _VECTORS_PER_LEVEL = 2.45
-_FEWEST_VECTORS = 280
+_FEWEST_STEPS = 35
 _DEGREE_RATIO = 1.1  # between the degrees that are compared
 _AS_FAST = 1.03  # among degrees that take this nearly the same time, the lowest needs the fewest products
 _DEGREE_GROWTH = 3  # after a degree has proved too low
 _HIGHEST_DEGREE = 2_000_000  # rounding in the recurrence grows with the degree, and here reaches the residual limit
 _SUBLATTICE_WORK = 0.55
+_END_POINTS = (0.0, 0.013, 0.029)  # of the interval
+_RESIDUAL_PER_REACH = 0.04  # seen from 0.01 to 0.4 on three chains
 _HIDDEN_CLUSTERS = 4  # where the density is blurred, levels lie closer than it shows, and need a higher degree
 
 
@@ -68,7 +70,8 @@ class Filter(Method):
         bottom, top = self.block.density.bounds.enclosure
         if high <= bottom or top <= low:
             return self.problem.no_pairs()
-        planned = design(self.block, low, high, Resources(monitor.most_vectors, self.problem.gpu))
+        resources = Resources(monitor.most_vectors, self.problem.gpu, self.product.block_width)
+        planned = design(self.block, low, high, resources)
         highest = _highest_degree(self.block, low, high, planned.even)
         failed = [degree for start, end, degree in self._too_low if start < (low + high) / 2 < end]
         degree = min(max([planned.degree, *failed]), highest)
@@ -94,7 +97,8 @@ class Filter(Method):
     def product(self) -> Any:
         """Nodes take their own columns wherever each can hold the matrix."""
         problem = self.problem
-        if problem.matrix_on_each_node and problem.comm.node().size < problem.comm.size:
+        nodes = len(problem.comm.node_starts()) - 1
+        if problem.matrix_on_each_node and 1 < nodes <= WIDTH_OVER_NODES:
             return ColumnProduct(problem.matrix, problem.comm, signs=problem.signs)
         return problem.product
 
@@ -110,7 +114,9 @@ def design(block: BlockSurvey, low: float, high: float, resources: Resources) ->
     upper, lower = (np.cos(np.clip(middle + side / degrees, 0, np.pi)) for side in (-1, 1))
     centre, radius = (bottom + top) / 2, (top - bottom) / 2
     levels = block.density.below(centre + radius * upper) - block.density.below(centre + radius * lower)
-    vectors = np.minimum(_VECTORS_PER_LEVEL * levels + _FEWEST_VECTORS, block.dimension).astype(int)
+    vectors = np.minimum(_VECTORS_PER_LEVEL * levels + _FEWEST_STEPS * resources.block_width, block.dimension).astype(
+        int
+    )
     designs = [Design(int(degree), int(size), even) for degree, size in zip(degrees, vectors, strict=True)]
     fitting = [each for each in designs if each.vectors <= resources.most_vectors / SPARE_ROOM] or designs[-1:]
     times = [_cost(block, (low, high), each, resources).work.seconds() for each in fitting]
@@ -186,6 +192,12 @@ class ChebyshevStep(Transform):
             if is_clear_of_pole(ritz, interval):
                 return ritz, interval
         raise NotConverged(f"The levels from {self.low:.9g} to {self.high:.9g} leave no room for a pole.")
+
+    def least_residual(self, projection: np.ndarray) -> float:
+        """The ends converge last. Each gets several points, since one that lies near a level reads too high."""
+        inwards = np.ptp(self._values) * np.array(_END_POINTS)
+        ends = (self._values[0] + inwards, self._values[1] - inwards)
+        return max(reach(projection, points).min() for points in ends) * _RESIDUAL_PER_REACH
 
     def energy(self, share: float) -> float:
         return self.low + (share if self._rising else 1 - share) * (self.high - self.low)

@@ -53,10 +53,11 @@ class BlockSurvey:
 
 @dataclass(frozen=True)
 class Resources:
-    """What the planner offers a method: the longest Krylov basis, and whether it runs on a GPU."""
+    """What the planner offers a method: the longest Krylov basis, a GPU or not, and the width of its products."""
 
     most_vectors: int
     gpu: bool = False
+    block_width: int = 8
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from itertools import chain, islice
 from mpiscar.errors import InputError
 from mpiscar.spectrum import rates
 from mpiscar.spectrum.levels import Interval
+from mpiscar.spectrum.linalg.columns_apart import WIDTH_OVER_NODES
 from mpiscar.spectrum.linalg.gpu_product import GPU_LANES, INDEX_LIMIT
 from mpiscar.spectrum.methods import METHODS, BlockSurvey, Cost, Method, Resources
 from mpiscar.spectrum.methods.dense import Dense
@@ -101,8 +102,10 @@ def _options(block: BlockSurvey, slices: Sequence[Interval], request: Request, m
 def _fitting_option(
     method: type[Method], gpu: bool, block: BlockSurvey, slices: Sequence[Interval], request: Request, machine: Machine
 ) -> Option | None:
+    several_nodes = machine.ranks > machine.ranks_per_node and not gpu
     for most_vectors in _BASIS_SIZES:
-        costs = _slice_costs(method, block, slices, request, Resources(most_vectors, gpu))
+        resources = Resources(most_vectors, gpu, WIDTH_OVER_NODES) if several_nodes else Resources(most_vectors, gpu)
+        costs = _slice_costs(method, block, slices, request, resources)
         if costs is None:
             return None
         peak = max(costs, key=lambda cost: cost.spread_bytes + cost.gpu_bytes)
