@@ -1,83 +1,33 @@
-"""The GPU's code on a machine without one: a stand-in for CuPy runs each of the kernel's threads in plain Python."""
+"""The GPU's code on a machine without one, through a stand-in for CuPy."""
 
 import sys
 from dataclasses import replace
-from importlib.machinery import ModuleSpec
-from types import ModuleType, SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import mpiscar
 from mpiscar.communicator import SERIAL
 from mpiscar.errors import InputError
 from mpiscar.spectrum import devices
+from mpiscar.spectrum.density import KernelPolynomial
 from mpiscar.spectrum.linalg import gpu_product
 from mpiscar.spectrum.plan.schedule import schedule
+from mpiscar.spectrum.problem import Problem
 from mpiscar.spectrum.request import Machine
 from mpiscar.workflow.job import Job
 from mpiscar.workflow.planning import describe, make_plan
+from tests.spectrum import stand_in_gpu
 from tests.spectrum.linalg.test_product import check_product
-
-
-class Stream:
-    """Launches that are captured wait until their graph is launched."""
-
-    captured = None
-
-    def __init__(self, non_blocking):
-        pass
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        pass
-
-    def begin_capture(self):
-        Stream.captured = []
-
-    def end_capture(self):
-        launches, Stream.captured = Stream.captured, None
-        return SimpleNamespace(launch=lambda: [launch() for launch in launches])
-
-
-def module(name, **members):
-    made = ModuleType(name)
-    vars(made).update(members, __spec__=ModuleSpec(name, None))
-    return made
 
 
 @pytest.fixture
 def cupy(monkeypatch):
-    jit = SimpleNamespace(blockIdx=SimpleNamespace(), blockDim=SimpleNamespace(), threadIdx=SimpleNamespace())
-
-    def as_kernel(function):
-        def launch(grid, block, arguments):
-            def run():
-                jit.blockDim.x = block[0]
-                for thread in range(grid[0] * block[0]):
-                    jit.blockIdx.x, jit.threadIdx.x = divmod(thread, block[0])
-                    function(*arguments)
-
-            run() if Stream.captured is None else Stream.captured.append(run)
-
-        return launch
-
-    jit.rawkernel = lambda device=False: (lambda function: function) if device else as_kernel
-    runtime = SimpleNamespace(
-        getDeviceCount=lambda: 1,
-        setDevice=lambda number: None,
-        getDeviceProperties=lambda number: {"name": b"stand-in"},
-        deviceGetPCIBusId=str,
-        memGetInfo=lambda: (8e9, 8e9),
-    )
-    arrays = {name: getattr(np, name) for name in np.__all__}
-    stand_in = module("cupy", **arrays, cuda=SimpleNamespace(Stream=Stream, runtime=runtime))
-    monkeypatch.setitem(sys.modules, "cupy", stand_in)
-    monkeypatch.setitem(sys.modules, "cupyx", module("cupyx", jit=jit))
+    for name, module in stand_in_gpu.modules().items():
+        monkeypatch.setitem(sys.modules, name, module)
     monkeypatch.setattr(devices, "_CHECK_DIMENSION", 20)
-    yield stand_in
+    yield
     gpu_product._step_kernel.cache_clear()
     devices.probe_gpu.cache_clear()
 
@@ -92,13 +42,40 @@ def test_the_kernels_arithmetic(cupy, is_complex):
     check_product(lambda rows, signs: gpu_product.GpuProduct(rows, signs=signs), is_complex=is_complex)
 
 
-def test_the_filter_runs_on_it(cupy):
-    model = {"name": "pxp", "n": 9}
-    job = {"model": model, "spectrum": {"window": [1, 2], "method": "filter", "device": "gpu"}}
+REAL = {"name": "pxp", "n": 9}
+COMPLEX = {"name": "custom", "n": 4, "terms": ["ZZ", ["XY - YX", 0.4], ["X", 0.8], ["Y", 0.3], ["Z", 0.5, [2]]]}
+
+
+@pytest.mark.parametrize("method", ["filter", "dense"])
+@pytest.mark.parametrize(("model", "window"), [(REAL, [1.5, 1.8]), (REAL, [-0.1, 0.1]), (COMPLEX, [-1, 2])])
+def test_the_solver_runs_on_it(cupy, monkeypatch, model, window, method):
+    copies = []
+    get = stand_in_gpu.DeviceArray.get
+    assert devices.find_gpu("gpu")
+    monkeypatch.setattr(stand_in_gpu.DeviceArray, "get", lambda *a, **k: copies.append(1) or get(*a, **k))
+    job = {"model": model, "spectrum": {"window": window, "method": method, "device": "gpu", "symmetries": "none"}}
     levels = np.linalg.eigvalsh(mpiscar.model(**model).matrix().toarray())
     found = mpiscar.run(job, until="diagonalize").table()["energy"]
-    np.testing.assert_allclose(found, levels[(levels > 1) & (levels < 2)], atol=1e-10)
-    assert gpu_product._step_kernel.cache_info().hits > 2
+    np.testing.assert_allclose(found, levels[(levels > window[0]) & (levels < window[1])], atol=1e-10)
+    assert copies
+
+
+def test_the_ends_of_a_spectrum_on_it(cupy):
+    matrix = mpiscar.model(**REAL).matrix()
+    bounds = KernelPolynomial(Problem(matrix, gpu=True)).density(32).bounds
+    assert [bounds.lowest, bounds.highest] == pytest.approx(np.linalg.eigvalsh(matrix.toarray())[[0, -1]])
+
+
+@pytest.mark.parametrize("operators", [{}, {"hop": "0Y0", "ones": "1"}], ids=["fidelity", "operators"])
+@pytest.mark.parametrize("model", [REAL | {"n": 8, "boundary": "periodic"}, COMPLEX], ids=["real", "complex"])
+def test_a_quench_runs_on_it(cupy, model, operators):
+    quench = {"state": "10", "times": {"stop": 1, "count": 4}, "operators": operators, "entropy": bool(operators)}
+    on_gpu, on_cpu = (
+        mpiscar.run({"model": model, "spectrum": {"device": device}, "quench": quench}, until="quench").quench_table()
+        for device in ("gpu", "cpu")
+    )
+    pd.testing.assert_frame_equal(on_gpu, on_cpu, atol=1e-10)
+    assert gpu_product._step_kernel.cache_info().hits > 5
 
 
 def test_a_gpu_that_gives_wrong_products_is_not_used(cupy, monkeypatch):

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from threadpoolctl import ThreadpoolController
 
 from mpiscar.communicator import SERIAL, Communicator, thread_count
 from mpiscar.jit import (
@@ -136,6 +137,10 @@ class Halo:
 
 @cache
 def _thread_pool() -> ThreadPoolExecutor:
+    """LLVM's OpenMP keeps BLAS's threads spinning for 200 ms after each call, on the cores that these need."""
+    for library in ThreadpoolController().select(user_api="openmp").lib_controllers:
+        if hasattr(library.dynlib, "kmp_set_blocktime"):
+            library.dynlib.kmp_set_blocktime(1)
     return ThreadPoolExecutor(thread_count(), thread_name_prefix="product")
 
 

@@ -116,9 +116,8 @@ def diagonalize(problem: Problem) -> Eigenpairs:
 
 def _on_gpu(matrix: sparse.csr_array) -> Eigenpairs:
     import cupy
-    from cupyx.scipy.sparse import csr_matrix
 
-    energies, vectors = cupy.linalg.eigh(csr_matrix(sparse.csr_matrix(matrix)).toarray(order="F"))
+    energies, vectors = cupy.linalg.eigh(cupy.asarray(matrix.toarray()))
     return Eigenpairs(energies.get(), vectors.get(order="F"))
 
 
