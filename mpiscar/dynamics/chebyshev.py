@@ -11,6 +11,7 @@ The two norms are at most |v| if the spectrum of x lies in [-1, 1]. They are mea
 """
 
 import math
+from bisect import bisect_left
 
 import numpy as np
 
@@ -36,10 +37,9 @@ def order_for(z: float) -> int:
     >>> order_for(100.0)
     152
     """
-    order = math.floor(abs(z)) + 1
-    while bessel_integral(order, abs(z)) > TOLERANCE:
-        order += 1
-    return order
+    z = abs(float(z))
+    orders = range(math.floor(z) + 1, 2 * math.floor(z) + 50)  # the last of which always meets it
+    return orders[bisect_left(orders, True, key=lambda order: bessel_integral(order, z) <= TOLERANCE)]
 
 
 def coefficients(phases: np.ndarray, orders: np.ndarray, count: int) -> np.ndarray:

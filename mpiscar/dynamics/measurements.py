@@ -15,6 +15,11 @@ Entropy = Callable[[Space, np.ndarray], float]
 """Of a state over the space's configurations."""
 
 
+def with_gauge(states: Any, gauge: Any) -> Any:
+    """The states themselves, where they are held without a phase on each entry."""
+    return states if gauge is None else states * gauge
+
+
 class Observable:
     """Re <psi|O|psi> within the blocks, from an operator for each that keeps it."""
 
@@ -31,10 +36,11 @@ class Observable:
     def equals(self, operators: list[Operator]) -> bool:
         return not any(len(own - other) for own, other in zip(self.operators, operators, strict=True))
 
-    def local_mean(self, state: Any, probabilities: Any) -> float:
+    def local_mean(self, state: Any, gauge: Any, probabilities: Any) -> float:
         """This rank's part of the mean."""
         if self._diagonal is not None:
             return float(probabilities @ self._diagonal)
+        state = with_gauge(state, gauge)
         return float((state.conj() @ (self._product @ state[:, None]))[0].real)
 
 
@@ -46,7 +52,7 @@ class Measurements:
         self.xp = xp
         self._space = space
         self._entropy = entropy
-        self._bra = xp.asarray(space.initial.conj().astype(complex))
+        self._bra = xp.asarray(space.initial.conj())
         self._observables: list[Observable] = []
         self._observable_of: list[int] = []  # symmetry makes many sites of a profile one observable
         self._crossing: dict[int, Operator] = {}
@@ -58,14 +64,14 @@ class Measurements:
         if entropy:  # all ranks then refuse together what is too large, and threads find the maps that they share
             entropy(space, space.in_sites(np.full(space.dimension, space.dimension**-0.5)))
 
-    def of(self, states: Any) -> np.ndarray:
-        """A row for each state, with a value for each of `names`."""
+    def of(self, states: Any, gauge: Any = None) -> np.ndarray:
+        """A row for each state, with a value for each of `names`. A `gauge` is 1 on the initial state."""
         comm = self._space.comm
         values = np.zeros((len(states), len(self.names)))
         values[:, 0] = np.abs(comm.sum(to_host(states @ self._bra))) ** 2
-        values[:, 1 : 1 + len(self._observable_of)] = self._means(states)[:, self._observable_of]
+        values[:, 1 : 1 + len(self._observable_of)] = self._means(states, gauge)[:, self._observable_of]
         if self._entropy or self._crossing:
-            values += self._from_sites(to_host(states))
+            values += self._from_sites(to_host(with_gauge(states, gauge)))
         return values
 
     def _number_of(self, averaged: list[Operator], xp: Any) -> int:
@@ -75,13 +81,13 @@ class Measurements:
         self._observables.append(Observable(self._space, averaged, xp))
         return len(self._observables) - 1
 
-    def _means(self, states: Any) -> np.ndarray:
+    def _means(self, states: Any, gauge: Any) -> np.ndarray:
         means = np.zeros((len(states), len(self._observables)))
         if not self._observables:
             return means
         for row, state in zip(means, states, strict=True):
-            probabilities = state.real**2 + state.imag**2
-            row[:] = [observable.local_mean(state, probabilities) for observable in self._observables]
+            probabilities = state.real**2 + state.imag**2 if state.dtype.kind == "c" else state**2
+            row[:] = [observable.local_mean(state, gauge, probabilities) for observable in self._observables]
         return self._space.comm.sum(means)
 
     def _from_sites(self, states: np.ndarray) -> np.ndarray:

@@ -28,7 +28,6 @@ _LONGEST_PHASE = 400.0
 _TIMES_PER_SERIES = 48
 _TERMS_AT_ONCE = 24
 _ENTRIES_PER_THREAD = 1 << 20  # of that product. Memory limits it, so half of the cores are enough
-_PHASES = (1, -1j, -1, 1j)  # (-i)^k
 
 
 @cache
@@ -44,10 +43,10 @@ def blas_threads(count: int) -> Any:
 class Workspace:
     """The vectors in which series are summed. The steps of a drive share one."""
 
-    def __init__(self, xp: Any, rows: int, vectors: int) -> None:
+    def __init__(self, xp: Any, rows: int, vectors: int, dtype: type) -> None:
         terms = min(_TERMS_AT_ONCE, max(2, vectors // 3))
-        self.terms = xp.empty((terms, rows), complex)
-        self.states = xp.empty((min(_TIMES_PER_SERIES, max(2, vectors - terms)), rows), complex)
+        self.terms = xp.empty((terms, rows), dtype)
+        self.states = xp.empty((min(_TIMES_PER_SERIES, max(2, vectors - terms)), rows), dtype)
 
 
 class Propagator:
@@ -55,14 +54,34 @@ class Propagator:
 
     x = (H - centre) / radius is meant to have its spectrum in [-1, 1]. States come without the global phase
     exp(-i centre t). `error` adds up the bounds on the norms of all that the series so far have left out.
+
+    With `signs`, H is real and links only rows of opposite signs. A state that is real where they are +1 and imaginary
+    where they are -1 then stays so. It is held as a real vector u, for half of the work, and is `gauge` times u.
     """
 
-    def __init__(self, matrix: sparse.csr_array, comm: Communicator, *, gpu: bool, real_vector: bool = False) -> None:
+    def __init__(
+        self,
+        matrix: sparse.csr_array,
+        comm: Communicator,
+        *,
+        gpu: bool,
+        real_vector: bool = False,
+        signs: np.ndarray | None = None,
+    ) -> None:
         self.comm = comm
-        lanes = 1 if real_vector or matrix.dtype.kind == "c" else 2  # a real matrix takes both parts side by side
+        self.dtype: type = complex if signs is None else float
+        # A real matrix takes the two parts of a complex vector side by side.
+        lanes = 1 if real_vector or signs is not None or matrix.dtype.kind == "c" else 2
         self.product = make_product(matrix, comm, gpu=gpu, lanes=lanes, reorder=False)
         self.xp = self.product.xp
         lowest, highest = self._spectral_ends(Problem(matrix, comm).random(1, seed=0))
+        self.gauge: Any = None
+        self._phases: tuple = (1, -1j, -1, 1j)  # (-i)^k
+        if signs is not None:
+            highest = max(highest, -lowest)
+            lowest = -highest
+            self.gauge = self.xp.asarray(np.where(signs > 0, 1, -1j))
+            self._phases = (1, self.xp.asarray(-signs), -1, self.xp.asarray(signs))  # what (-i)^k does to u
         self.centre = (lowest + highest) / 2
         # A single level still needs an interval that is far wider than the rounding of H - centre.
         self.radius = max(_MARGIN * (highest - lowest) / 2, 1e-6 * abs(self.centre), 1e-30)
@@ -129,11 +148,11 @@ class Propagator:
                 if order:  # T_1 = x T_0, and T_k = 2 x T_(k-1) - T_(k-2)
                     scale = min(order, 2) / self.radius
                     self.product.step((order - 1) % 2, order % 2, scale, self.centre)
-                self.xp.multiply(self._array(order % 2), _PHASES[order % 4], out=term)
+                self.xp.multiply(self._array(order % 2), self._phases[order % 4], out=term)
             yield first, terms
 
     def _array(self, number: int) -> Any:
-        return self.product.read(number).reshape(-1).view(complex)
+        return self.product.read(number).reshape(-1).view(self.dtype)
 
     def _spectral_ends(self, random: np.ndarray) -> tuple[float, float]:
         """The extreme Ritz values of a short Lanczos run from a random vector."""

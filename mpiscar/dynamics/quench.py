@@ -11,7 +11,7 @@ from mpiscar.communicator import SERIAL, Communicator, to_host
 from mpiscar.dynamics import chebyshev
 from mpiscar.dynamics.drive import START, Drive
 from mpiscar.dynamics.fidelity import fidelity
-from mpiscar.dynamics.measurements import Entropy, Measurements
+from mpiscar.dynamics.measurements import Entropy, Measurements, with_gauge
 from mpiscar.dynamics.propagator import MAX_NORM, Propagator, Workspace, blas_threads
 from mpiscar.dynamics.space import Occupied, Space, occupied_sectors
 from mpiscar.dynamics.states import SparseState
@@ -104,16 +104,20 @@ class _Evolution:
     def __init__(self, quench: Quench, space: Space, gpu: bool, memory: float, checkpoint: Checkpoint | None) -> None:
         self._quench = quench
         self._space = space
-        self._propagators = [
-            Propagator(space.matrix([step.hamiltonian] * len(space.blocks)), space.comm, gpu=gpu)
-            for step in quench.drive.steps
-        ]
+        self._propagators = []
+        for hamiltonian in quench.drive.hamiltonians:
+            matrix = space.matrix([hamiltonian] * len(space.blocks))
+            stays_real = quench.drive.is_constant and matrix.dtype.kind == "f"
+            signs = space.sublattice_signs(hamiltonian) if stays_real else None
+            self._propagators.append(Propagator(matrix, space.comm, gpu=gpu, signs=signs))
         quench.phase([propagator.size for propagator in self._propagators])
         xp = self._propagators[0].xp
+        dtype = self._propagators[0].dtype
+        self._gauge = self._propagators[0].gauge
         self._measurements = Measurements(space, quench.operators, quench.entropy, xp)
-        bytes_per_vector = np.dtype(complex).itemsize * space.dimension / space.comm.size
-        self._workspace = Workspace(xp, len(space.rows), int(memory / bytes_per_vector))
-        self._initial = xp.asarray(space.initial.astype(complex))
+        bytes_per_vector = np.dtype(dtype).itemsize * space.dimension / space.comm.size
+        self._workspace = Workspace(xp, len(space.rows), int(memory / bytes_per_vector), dtype)
+        self._initial = xp.asarray(space.initial.astype(dtype))
         self._order = np.lexsort((np.abs(quench.times), quench.times >= 0))
 
         # The rows measured so far, and the state at the last of them.
@@ -122,7 +126,8 @@ class _Evolution:
         self._earlier_error = 0.0
         if checkpoint:
             self._values = checkpoint["values"]
-            self._latest = xp.asarray(space.own(checkpoint["state"]))
+            state = xp.asarray(space.own(checkpoint["state"]))
+            self._latest = state if self._gauge is None else (state / self._gauge).real
             self._earlier_error = checkpoint["error"].item()
 
     def run(self, progress: Progress) -> Curves:
@@ -149,14 +154,14 @@ class _Evolution:
             for states in self._propagators[leg.step].evolve(vector, leg.offsets, self._workspace):
                 samples = states[:samples_left]
                 if len(samples):
-                    self._values = np.vstack([self._values, self._measurements.of(samples)])
+                    self._values = np.vstack([self._values, self._measurements.of(samples, self._gauge)])
                     self._latest = samples[-1].copy()
                     samples_left -= len(samples)
                 progress(len(self._values) / len(self._order), self._checkpoint)
             vector = states[-1].copy()
 
     def _checkpoint(self) -> Checkpoint | None:
-        state = self._space.whole(to_host(self._latest))
+        state = self._space.whole(to_host(with_gauge(self._latest, self._gauge)))
         if state is None or not len(self._values):
             return None
         return {"values": self._values, "state": state, "error": np.array([self._error])}
@@ -167,10 +172,11 @@ class _Evolution:
         del self._workspace
         if len(self._measurements.names) == 1:
             return None
+        state = with_gauge(self._latest, self._gauge)
         if np.isfinite(drive.period):
-            return thermal_values(self._space, self._measurements, self._latest, None)
+            return thermal_values(self._space, self._measurements, state, None)
         if drive.position(last_time).step == len(drive.steps) - 1:
-            return thermal_values(self._space, self._measurements, self._latest, self._propagators[-1])
+            return thermal_values(self._space, self._measurements, state, self._propagators[-1])
         return None
 
 

@@ -14,6 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from mpiscar.basis.block import Block
+from mpiscar.basis.charges import chiral_weights, signs_of
 from mpiscar.basis.lattice import Lattice
 from mpiscar.basis.matrix import build_matrix
 from mpiscar.basis.model import Model
@@ -55,6 +56,7 @@ class Space:
 
     def __init__(self, occupied: Sequence[Occupied], hamiltonians: Sequence[Operator], comm: Communicator) -> None:
         self.blocks = [Block.build(part.sector, part.symmetry, comm=comm) for part in occupied]
+        self._occupied = occupied
         self._kept: list[np.ndarray] = []
         amplitudes = []
         numbers: list[np.ndarray] = []
@@ -93,6 +95,22 @@ class Space:
             part = build_matrix(operator, block, span)
             parts.append(part if len(kept) == block.dimension else part[own - span.start][:, kept])
         return parts[0] if len(parts) == 1 else sparse.csr_array(sparse.block_diag(parts, format="csr"))
+
+    def sublattice_signs(self, hamiltonian: Operator) -> np.ndarray | None:
+        """+1 on this rank's rows of the state's sublattice, and -1 on the others, if H links only those to these.
+
+        None also where the state is complex or lies on both. Otherwise the state's symmetries keep its sublattice,
+        so each basis state that it reaches lies on one.
+        """
+        weights = chiral_weights(hamiltonian)
+        if weights is None or len(self.blocks) > 1 or self.initial.dtype.kind != "f":
+            return None
+        (block,) = self.blocks
+        lattice = block.sector.lattice
+        of_state = signs_of(lattice, weights, lattice.words(self._occupied[0].configurations))
+        if np.ptp(of_state):
+            return None
+        return of_state[0] * signs_of(lattice, weights, block.words[self.own(self._kept[0])])
 
     @cached_property
     def sites(self) -> "Sector | Sectors":

@@ -96,7 +96,7 @@ def run(context: Context, name: str) -> QuenchRecord | None:
 
 
 class _Checkpoints:
-    """A file in `folder`, named by the percentage done and the quench. One is written each minute, and on a request to stop."""
+    """A file in `folder`, named by the percentage done and the quench. It is saved each minute, and before a stop."""
 
     def __init__(self, folder: Path, name: str, comm: Communicator) -> None:
         self._folder = folder

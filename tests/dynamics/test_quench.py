@@ -11,9 +11,12 @@ from scipy import linalg, optimize
 
 import mpiscar
 from mpiscar.dynamics import propagator
+from mpiscar.dynamics.quench import evolve
+from mpiscar.dynamics.settings import QuenchTable
 from mpiscar.errors import InputError
+from mpiscar.results.quench import quench_of
 from tests.analysis.test_entanglement import plain_entropy
-from tests.brute_force import on_sites
+from tests.brute_force import on_sites, string_operator
 from tests.runs import analysed
 from tests.support import ROOT, launcher, needs_slepc
 
@@ -117,6 +120,11 @@ def test_random_models_states_and_drives(seed):
 )
 def test_on_several_ranks(ranks, ranks_per_node, tmp_path, monkeypatch):
     cases = [random_case(seed) for seed in range(30, 40)]
+    hop = {"matrix": np.diag([0, 1, 0], 1) + np.diag([0, 1, 0], -1), "imaginary": np.zeros((4, 4))}
+    hop = {key: value.tolist() for key, value in hop.items()} | {"sites": [[1, 2], [2, 3], [3, 4], [4, 5], [1, 4]]}
+    current = {"matrix": [[0, 0], [0, 1]], "imaginary": [[0, 1], [0, 0]], "sites": [[2]]}
+    chiral = {"name": "custom", "n": 6, "levels": 2, "terms": [hop]}
+    cases.append({"model": chiral, "state": "10", "times": [1.0, 9.0], "operators": {"a": current}, "entropy": [1, 3]})
     (tmp_path / "cases.json").write_text(json.dumps(cases))
     program = (
         "import json, mpiscar; from mpi4py import MPI\n"
@@ -199,6 +207,36 @@ def test_the_bound_holds_at_long_times_and_when_the_bandwidth_is_misjudged(opera
     times = np.array([0.5, 700.0])
     expected = np.abs(np.exp(-1j * np.outer(times, energies)) @ vectors[0] ** 2) ** 2
     assert mpiscar.quench(model, "0", times, operators)["fidelity"].to_numpy() == pytest.approx(expected, abs=1e-11)
+
+
+@pytest.mark.parametrize("memory", [1, 4e4, 1e9])
+def test_the_memory_at_hand_changes_no_result(memory):
+    """It decides how many times each series serves."""
+    model = mpiscar.model("custom", n=7, terms=["ZZ", ["X", 0.9], ["Z", {"uniform": [0, 1]}]])
+    times = np.r_[np.linspace(-4, 20, 61), 170.0]
+    quench = quench_of(model, QuenchTable(state="0", times=times, operators={"z": ["Z", 1, 1]}))
+    energies, vectors = np.linalg.eigh(model.matrix().toarray())
+    states = (np.exp(-1j * np.outer(times, energies)) * vectors[0]) @ vectors.T
+    expected = abs(states) ** 2 @ np.repeat([-1, 1], 64)
+    assert evolve(quench, workspace_bytes=memory).columns["z"] == pytest.approx(expected, abs=1e-11)
+
+
+@pytest.mark.parametrize("state", ["10", "01", "100", {"100000": 1, "101010": -2}, {"10": 1, "0": 1}])
+@pytest.mark.parametrize("terms", [["0X0"], ["XX + YY"], [["X", {"uniform": [0, 1]}], "ZXZ"]])
+def test_a_state_on_one_sublattice_keeps_its_phases_in_real_arithmetic(terms, state):
+    model = mpiscar.model("custom", n=6, boundary="ring", terms=terms)
+    times = np.linspace(-3, 40, 70)
+    strings = {"y": "Y", "current": "XY", "hop": "XX", "z": "Z"}
+    table = mpiscar.quench(model, state, times, {name: [string, 1, 2] for name, string in strings.items()}, [1, 4])
+    start = np.zeros(64)
+    for pattern, amplitude in ({state: 1} if isinstance(state, str) else state).items():
+        start[int(pattern * (6 // len(pattern)), 2)] = amplitude
+    energies, vectors = np.linalg.eigh(model.matrix().toarray())
+    states = (np.exp(-1j * np.outer(times, energies)) * (start @ vectors)) @ vectors.T / np.linalg.norm(start)
+    for name, string in strings.items():
+        expected = np.vecdot(states, states @ string_operator(string, 2, 6).T).real
+        assert table[name].to_numpy() == pytest.approx(expected, abs=1e-11)
+    assert table["entropy"][69] == pytest.approx(plain_entropy(np.arange(64), states[69], 6, [1, 4]), abs=1e-10)
 
 
 def test_an_eigenstate_stays_and_shows_no_revival():
