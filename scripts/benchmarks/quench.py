@@ -1,10 +1,11 @@
 """A quench to t = 30, with an operator at 301 times, against QuSpin and SLEPc's MFN; and the largest rings.
 
 python scripts/benchmarks/quench.py [CASE ...]      the comparison, by default of all cases
+python scripts/benchmarks/quench.py --route "lanczos_full on 1" [CASE ...]      the same, without the trials
 python scripts/benchmarks/quench.py reach [N ...]   the PXP rings of 36 and 40
 
 Every figure is a process of its own, and short ones are the best of three. QuSpin gets the block that mpiscar finds,
-named by hand. Each of its routes is tried up to t = 2.5, on one thread and on all, and the fastest then does the whole
+named by hand. Each of its routes is tried up to t = 10, on one thread and on all, and the fastest then does the whole
 quench. analysis.py says how to install QuSpin.
 """
 
@@ -18,9 +19,9 @@ import numpy as np
 from harness import measure, print_header, print_row
 from threadpoolctl import threadpool_limits
 
-STEP, STEPS, TRIAL_STEPS = 0.1, 300, 25
+STEP, STEPS, TRIAL_STEPS = 0.1, 300, 100
 MFN_STEPS = 4
-REPEATED_SECONDS = 20
+REPEATED_SECONDS = 10
 CHECKS_OFF = {"check_herm": False, "check_symm": False, "check_pcon": False}
 LANCZOS_VECTORS = 100
 LANCZOS_TOLERANCE = 1e-11
@@ -259,7 +260,7 @@ def best_apart(function, *arguments):
     return min(runs, key=lambda run: run[0].seconds)
 
 
-def compare(cases):
+def compare(cases, chosen=None):
     """Times are those of whole processes. The second ratio leaves out the imports, but no other set-up."""
     mpirun = ["mpirun", "-n", os.cpu_count(), "--oversubscribe", "-x", "OMP_NUM_THREADS=1"]
     apart(on_ring, 12)  # compiles the kernels
@@ -267,7 +268,7 @@ def compare(cases):
     print_header("case", "dimension", *titles)
     for case in cases:
         ours, found = best_apart(with_mpiscar, case)
-        trials = apart(try_quspin, case)[1]
+        trials = {chosen: 0} if chosen else apart(try_quspin, case)[1]
         route = min(trials, key=trials.get)
         theirs, expected = best_apart(with_quspin, case, route)
         ratios = (theirs.seconds / ours.seconds, expected["seconds"] / found["seconds"])
@@ -293,5 +294,7 @@ if __name__ == "__main__":
             print(json.dumps(result))
     elif words[:1] == ["reach"]:
         reach(words[1:] or [36, 40])
+    elif words[:1] == ["--route"]:
+        compare(words[2:] or CASES, words[1])
     else:
         compare(words or CASES)
