@@ -1,7 +1,7 @@
 """How well scars are found: `python scripts/benchmarks/discovery.py [PART ...]`. It prints the tables of docs/scars.md.
 
-The thresholds were fixed on `scar_models.CALIBRATION` and on the shipped presets at their default couplings. The
-parts here draw other couplings, other seeds and mostly other models.
+The thresholds were fixed on the kinds of model in `scar_models.CALIBRATION`, and on the presets at their default
+couplings. `tails` shows that calibration. The other parts draw other couplings, other seeds and mostly other models.
 """
 
 import logging
