@@ -70,6 +70,18 @@ def test_sliding_q_is_qiskits_in_every_symmetry_block(tmp_path, model):
     assert run.table().marked.equals(run.table().q > run.classifier().threshold)
 
 
+@pytest.mark.parametrize("sliding_sites", [0, 2])
+def test_q_is_qiskits_on_a_ring_of_spins_1(tmp_path, sliding_sites):
+    run = classified(
+        tmp_path, {"name": "aklt", "n": 4, "boundary": "periodic"}, sliding_sites=sliding_sites, steps=10, restarts=1
+    )
+    table = run.table()
+    for row in range(0, len(table), 9):
+        configurations, amplitudes = run.state(row)
+        expected = qiskit_scores(run.classifier(), 4, configurations, amplitudes[:, None], True, levels=3)
+        assert table.q[row] == pytest.approx(expected[0], abs=1e-5)
+
+
 def test_a_chain_that_cannot_be_shortened_learns_its_stored_scars(tmp_path, monkeypatch):
     model = RING | {"n": 10, "reference": "1010101010"}
     solved = classified(tmp_path / "solved", model, sliding_sites=4, steps=0)

@@ -6,6 +6,7 @@ import pytest
 import mpiscar
 from scripts.benchmarks import scar_models
 from scripts.benchmarks.scar_models import custom, disordered, ring
+from tests.basis.random_models import random_model
 from tests.runs import analysed
 from tests.support import FAULTS
 
@@ -117,6 +118,13 @@ def test_a_window_between_the_peaks_of_a_reviving_state_does_not_say_none():
     run = analysed({"name": "ssh", "n": 12}, spectrum={"window": [0.1, 2.5]})
     assert (run.verdict, len(run.scars())) == ("undecided", 0)
     assert "1001" in run.store.published["known"]["skipped"][0]
+
+
+@pytest.mark.parametrize("seed", range(8, 16))
+def test_a_random_model_runs_through_and_has_no_scars(seed):
+    run = analysed(random_model(seed), until="classify")
+    assert run.verdict != "scars"
+    assert run.scars().empty
 
 
 def test_a_given_state_that_is_no_eigenstate_is_no_scar():
