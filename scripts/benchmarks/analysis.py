@@ -1,16 +1,14 @@
-"""Entropy and matrix building against QuSpin, how the analyze stage scales, and the report at 100,000 states.
+"""Entropy against QuSpin, how the analyze stage scales, and the report at 100,000 states.
 
-python scripts/benchmarks/analysis.py [entropy] [build] [retyped] [scaling] [report]
+python scripts/benchmarks/analysis.py [entropy] [retyped] [scaling] [report]
 
-The first two need QuSpin, whose obsolete `importlib` requirement no longer installs, so it is not in requirements.txt:
+The first needs QuSpin, whose obsolete `importlib` requirement no longer installs, so it is not in requirements.txt:
 pip install --no-deps quspin==1.0.1 quspin-extensions parallel-sparse-tools && pip install numexpr joblib dill gmpy2 six
 """
 
-import multiprocessing
 import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
@@ -23,7 +21,6 @@ from threadpoolctl import threadpool_limits
 import mpiscar
 from mpiscar.analysis.entanglement import bipartition
 
-CHECKS_OFF = {"check_herm": False, "check_symm": False, "check_pcon": False}
 STATES = 32
 
 
@@ -60,12 +57,9 @@ def quspin_rules():
 
 
 def quspin_basis(model, rules):
-    from quspin.basis import spin_basis_1d
     from quspin.basis.user import user_basis
 
     (op, next_blockaded, has_walls), n, dimension = rules, model.n, model.build().sector().dimension
-    if model.name == "ssh":
-        return spin_basis_1d(n, Nup=n // 2, pauli=False)
     if model.name == "pxp":
         steps = {"Np": (), "next_state": next_blockaded, "get_Ns_pcon": lambda *_: dimension}
         options = {"pcon_dict": steps | {"get_s0_pcon": lambda *_: 0, "next_state_args": np.zeros(1, np.uint32)}}
@@ -73,23 +67,6 @@ def quspin_basis(model, rules):
         options = {"pre_check_state": (has_walls, np.array([2 * model.n_dw[0]], np.uint32))}
     operators = {"op": op, "op_args": np.zeros(1, np.uint32)}
     return user_basis(np.uint32, n, operators, allowed_ops=set("xz"), sps=2, Ns_block_est=dimension + 1, **options)
-
-
-def quspin_matrix(model, rules):
-    """The basis does the projectors' work, which is QuSpin's quickest way."""
-    from quspin.operators import hamiltonian
-
-    n = model.n
-    if model.name == "ssh":
-        bonds = [[(model.J_o, model.J_e)[i % 2], i, i + 1] for i in range(n - 1)]
-        bonds += [[model.J_nn, i, i + 3] for i in range(n - 3)]
-        terms = [["+-", bonds], ["-+", bonds]]
-    elif model.name == "pxp":
-        terms = [["x", [[1.0, i] for i in range(n)]]]
-    else:
-        terms = [["x", [[model.lambda_, i] for i in range(1, n - 1)]], ["z", [[model.delta, i] for i in range(n)]]]
-        terms += [["zz", [[model.J, i, i + 1] for i in range(n - 1)]]]
-    return hamiltonian(terms, [], basis=quspin_basis(model, rules), dtype=np.float64, **CHECKS_OFF).tocsr()
 
 
 def entropy():
@@ -117,34 +94,6 @@ def entropy():
         print_row(name, f"{sector.dimension:,}", 1e3 * our_time, *peer)
 
 
-_BUILDERS = {}
-
-
-def _timed_build(builder, keys):
-    started = time.perf_counter()
-    matrix = _BUILDERS[builder](mpiscar.model(**keys))
-    return time.perf_counter() - started, float(matrix.data @ matrix.data)
-
-
-def build():
-    """Each build runs in a fork of a process that has compiled both, so that no basis is cached."""
-    _BUILDERS.update(ours=lambda model: model.matrix(), theirs=partial(quspin_matrix, rules=quspin_rules()))
-    print_header("basis and matrix", "dimension", "mpiscar, s", "QuSpin, s", "ratio")
-    for name, keys in {
-        "SSH, n = 23": {"name": "ssh", "n": 23},
-        "PXP ring, n = 29": {"name": "pxp", "n": 29, "boundary": "periodic"},
-        "xorX, n = 26, n_dw = 4": {"name": "xorx", "n": 26, "n_dw": 4},
-    }.items():
-        results = {builder: [] for builder in _BUILDERS}
-        for builder in 2 * list(_BUILDERS):
-            _timed_build(builder, keys | {"n": 10})
-            with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
-                results[builder].append(pool.submit(_timed_build, builder, keys).result())
-        (ours, our_norm), (theirs, their_norm) = map(min, results.values())
-        assert np.isclose(our_norm, their_norm, rtol=1e-9), "the two matrices differ"
-        print_row(name, f"{mpiscar.model(**keys).build().sector().dimension:,}", ours, theirs, theirs / ours)
-
-
 def retyped():
     print_header("whole spectrum", "preset, s", "operator strings, s", "ratio")
     ring, xorx_terms = {"n": 18, "boundary": "periodic"}, [["X - ZXZ", 0.5], ["Z", 0.1], "ZZ"]
@@ -165,7 +114,8 @@ def scaling():
     with tempfile.TemporaryDirectory() as folder:
         for name, spectrum in (("k = 1", "blocks = [{k = 1}]"), ("all blocks", "")):
             job, out = Path(folder, "job.toml"), Path(folder, name)
-            job.write_text(f'[model]\nname = "pxp"\nn = 20\nboundary = "periodic"\n[spectrum]\n{spectrum}\n')
+            ring = '[model]\nname = "pxp"\nn = 20\nboundary = "periodic"\n'
+            job.write_text(f"{ring}[scars]\ndiscover = false\n[spectrum]\n{spectrum}\n")
             states = len(mpiscar.run(job, out, until="diagonalize").stored.rows)
             first, again = (
                 measure([Path(sys.executable).with_name("mpiscar"), "analyze", job, "--out", out]) for _ in range(2)
@@ -195,7 +145,7 @@ def report():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (entropy, build, retyped, scaling, report)}
+    parts = {part.__name__: part for part in (entropy, retyped, scaling, report)}
     with threadpool_limits(1):
         for name in sys.argv[1:] or parts:
             parts[name]()
