@@ -8,6 +8,7 @@ import numpy as np
 from mpiscar.basis.block import in_threads
 from mpiscar.basis.operator import Operator
 from mpiscar.communicator import to_host
+from mpiscar.dynamics.propagator import blas_threads
 from mpiscar.dynamics.space import Space
 from mpiscar.spectrum.devices import make_product
 
@@ -103,7 +104,8 @@ class Measurements:
             for column, operator in self._crossing.items():
                 row[column] = self._between_sectors(operator, space.in_sectors(whole))
             if self._entropy:
-                row[-1] = self._entropy(space, space.in_sites(whole))
+                with blas_threads(1):  # under OpenMP, each thread has a limit of its own
+                    row[-1] = self._entropy(space, space.in_sites(whole))
 
         list(in_threads(measure, range(len(received[0]))))
         return comm.sum(values)
