@@ -88,7 +88,7 @@ def login(folder):
     """What `submit` costs a login node, for the 200 levels nearest an energy."""
     folder.mkdir(exist_ok=True)
     print_header("Model", "Dimension", "Seconds", "Peak MB")
-    for model in ({"name": "pxp", "n": 30, "boundary": "periodic"}, {"name": "pxp", "n": 38}):
+    for model in ({"name": "pxp", "n": 30, "boundary": "periodic"}, {"name": "pxp", "n": 39}):
         lines = [f"model.{key} = {json.dumps(value)}" for key, value in model.items()]
         lines += ["spectrum = {target = 1.3, count = 200}", 'slurm = {memory = "256GB", nodes = 4}']
         (folder / "job.toml").write_text("\n".join(lines))

@@ -177,3 +177,25 @@ def test_a_terminal_gets_a_progress_bar_and_a_file_none(tmp_path, monkeypatch, c
         shown.append(stream.getvalue())
     assert "measure" in shown[0] and "7/7" in shown[0]
     assert shown[1] == ""
+
+
+BLAS_THREADS = """
+import pathlib, numpy, threadpoolctl
+from mpiscar.communicator import SERIAL
+from mpiscar.parallel.dask.workers import open_workers
+from mpiscar.parallel.settings import DaskTable, SlurmTable
+
+def most_threads(_):
+    return max(pool["num_threads"] for pool in threadpoolctl.threadpool_info())
+
+before = most_threads(0)
+with open_workers(SERIAL, DaskTable(mode="threads", dashboard_port=0), SlurmTable(), pathlib.Path()) as workers:
+    in_tasks = {threads for _, threads in workers.map(most_threads, range(20), name="threads")}
+print(before, in_tasks, most_threads(0))
+"""
+
+
+@pytest.mark.skipif(usable_cores() < 2, reason="needs two cores")
+def test_each_task_has_one_blas_thread_and_the_caller_gets_its_own_back():
+    environment = os.environ | {"OMP_NUM_THREADS": "2"}
+    assert subprocess.check_output([sys.executable, "-c", BLAS_THREADS], env=environment, text=True) == "2 {1} 2\n"

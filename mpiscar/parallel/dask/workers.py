@@ -10,7 +10,6 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from functools import cached_property, partial
 from itertools import islice
-from operator import call
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -44,6 +43,8 @@ _FETCH_SECONDS = 5
 _FIRST_NOTICE_SECONDS = 10
 _NOTICE_SECONDS = 300
 _CALL_TAG = 7520
+
+_this_thread = threading.local()
 
 
 class Workers:
@@ -129,7 +130,7 @@ class Workers:
                 if numbers:
                     # Dask would search bare items for tasks and collections.
                     tasks = [partial(function, items[number]) for number in numbers]
-                    futures = client.map(call, tasks, key=[(group, number) for number in numbers])
+                    futures = client.map(_on_one_core, tasks, key=[(group, number) for number in numbers])
                     for future, number in zip(futures, numbers, strict=True):
                         running[future] = number
                         future.add_done_callback(finished.put)
@@ -255,6 +256,16 @@ class _ShownResults:
     def release(self) -> None:
         while self._futures:
             self._futures.pop().release()
+
+
+def _on_one_core(task: Callable[[], Result]) -> Result:
+    """OpenMP keeps its number of threads for each thread apart, so each of a worker's threads must set its own."""
+    if not hasattr(_this_thread, "limits"):
+        import numpy  # noqa: F401  # only a library that is loaded can be limited
+        from threadpoolctl import threadpool_limits
+
+        _this_thread.limits = threadpool_limits(1)
+    return task()
 
 
 def _attempt(function: Callable[[Item], Result], item: Item) -> Result | GroupFailed:
