@@ -25,13 +25,13 @@ SOLVE_SECONDS = 2.8e-10  # per entry of the factor and vector
 
 # On an NVIDIA H100.
 GPU_START_SECONDS = 3.0
-_GPU_PRODUCT_SECONDS = 1.6e-12
+_GPU_PRODUCT_SECONDS = 1.8e-12
 _GPU_STEP_SECONDS = 4e-7
 GPU_ORTHOGONALISATION_GAIN = 100
 GPU_DENSE_SECONDS = 1.0e-12
 
-# The gain from c cores is c to these powers, fitted to the scaling that docs/benchmarks.md reports.
-_PRODUCT_POWER = 0.87
+# The gain from c cores is c to these powers, of which the first two are fitted to docs/benchmarks.md's 16 cores.
+_PRODUCT_POWER = 0.75
 _BASIS_POWER = 0.7
 _FACTOR_POWER = 0.6
 _LAPACK_POWER = 0.6

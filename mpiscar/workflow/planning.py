@@ -168,19 +168,19 @@ def make_plan(
 
 
 def _request(job: Job, model: Model) -> Request:
-    """Scars that a search has followed to a huge chain are wanted for themselves, unless the job gives a count."""
+    """Scars that a search has followed to a huge chain are wanted for themselves, unless the job counts on more."""
     spectrum = job.spectrum
     followed = model.has_exact_scars and not job.model.build().has_exact_scars
     huge = max(sector.dimension for sector in model.sectors) > _ONLY_SCARS_DIMENSION
-    if followed and huge and asks_for_no_count(job):
+    if followed and huge and asks_for_no_neighbours(job):
         log.info("diagonalize: storing only the scars. With spectrum.count, their neighbours would be solved too")
         return replace(spectrum.request(), method=ExactScars.name)
     return spectrum.request()
 
 
-def asks_for_no_count(job: Job) -> bool:
+def asks_for_no_neighbours(job: Job) -> bool:
     spectrum = job.spectrum
-    return spectrum.count is None and spectrum.method == "auto" and not spectrum.prove
+    return spectrum.count in (None, 1) and spectrum.method == "auto" and not spectrum.prove
 
 
 def _needs_a_factor(request: Request) -> bool:

@@ -25,7 +25,7 @@ from mpiscar.store.writer import StoreWriter
 from mpiscar.text import counted, size_text, time_text
 from mpiscar.workflow.context import Context
 from mpiscar.workflow.job import Job
-from mpiscar.workflow.planning import Plan, asks_for_no_count, machine_for, make_plan
+from mpiscar.workflow.planning import Plan, asks_for_no_neighbours, machine_for, make_plan
 from mpiscar.workflow.thinning import in_rounds
 
 log = logging.getLogger(__name__)
@@ -66,7 +66,7 @@ def solve(context: Context) -> None:
 
 def _refuse_to_pass_scars_off_as_all_levels(job: Job, store: StoreWriter) -> None:
     spectrum = job.spectrum
-    if spectrum.target != "scars" or spectrum.method == ExactScars.name or asks_for_no_count(job):
+    if spectrum.target != "scars" or spectrum.method == ExactScars.name or asks_for_no_neighbours(job):
         return
     if any(store.slice_attributes(key)["method"] == ExactScars.name for key in filter(store.has_slice, store.slices())):
         raise InputError(f"{store.folder} holds the scars without their neighbours. Choose another folder with --out.")

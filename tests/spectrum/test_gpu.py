@@ -71,7 +71,7 @@ def test_the_ends_of_a_spectrum_on_it(cupy):
 def test_a_quench_runs_on_it(cupy, model, operators):
     quench = {"state": "10", "times": {"stop": 1, "count": 4}, "operators": operators, "entropy": bool(operators)}
     on_gpu, on_cpu = (
-        mpiscar.run({"model": model, "spectrum": {"device": device}, "quench": quench}, until="quench").quench_table()
+        mpiscar.run({"model": model, "quench": quench | {"device": device}}, until="quench").quench_table()
         for device in ("gpu", "cpu")
     )
     pd.testing.assert_frame_equal(on_gpu, on_cpu, atol=1e-10)

@@ -22,7 +22,8 @@ pytestmark = needs_slepc
 ODD = {"name": "pxp", "n": 17}  # dimension 1597, with 13 zero modes
 RUN_JOBS = """
 import json, os, sys, mpiscar
-if os.environ["OMPI_COMM_WORLD_SIZE"] == "3":  # spread the factor, as for a large block
+from mpiscar.parallel.mpi.launcher import launched_size
+if launched_size() == 3:  # spread the factor, as for a large block
     import mpiscar.spectrum.rates
     mpiscar.spectrum.rates.MOST_FACTOR_COPIES = 1
 for number, job in enumerate(json.loads(sys.argv[1])):
@@ -84,10 +85,11 @@ def test_a_stopped_run_resumes_on_other_ranks_without_redoing_slices(tmp_path, u
     while not list(out.glob("states.zarr/*/*/slice=*")):
         assert launch.poll() is None, launch.stderr.read()
         time.sleep(0.01)
-    for rank in launch.children():
-        rank.send_signal(stop)
+    ranks = [child for child in launch.children(recursive=True) if not child.children()]
+    for process in [launch] if stop == signal.SIGUSR1 else ranks:  # the launcher passes USR1 on
+        process.send_signal(stop)
     log = launch.communicate(timeout=100)[1]
-    assert launch.returncode == (75 if stop == signal.SIGUSR1 else 137), log
+    assert launch.returncode in ((75,) if stop == signal.SIGUSR1 else (137, 9)), log  # MPICH gives the bare signal
     assert log.count("Run the same command to resume") == (stop == signal.SIGUSR1)
     finished = {path: path.stat().st_mtime_ns for path in out.glob("states.zarr/*/*/slice=*/zarr.json")}
     assert 0 < len(finished) < len(undisturbed.store.slices())
@@ -115,7 +117,8 @@ FAIL_ON_ONE_RANK = """
 import os, mpiscar.cli, mpiscar.spectrum.methods.shift_invert as module
 def fail(*_):
     raise MemoryError
-if os.environ["OMPI_COMM_WORLD_RANK"] == "1":
+from mpiscar.parallel.mpi.launcher import launched_rank
+if launched_rank() == 1:
     module.ShiftInvert.solve = fail
 mpiscar.cli.main()
 """
@@ -141,7 +144,8 @@ def test_a_launcher_that_starts_separate_worlds_is_refused(tmp_path):
 USERS_SCRIPT = """
 import os, time, numpy, mpiscar, threadpoolctl
 run = mpiscar.solve(mpiscar.model("pxp", n=8))
-time.sleep(2 * int(os.environ["OMPI_COMM_WORLD_RANK"]))
+from mpiscar.parallel.mpi.launcher import launched_rank
+time.sleep(2 * launched_rank())
 assert len(run.table()) == 21
 assert {pool["num_threads"] for pool in threadpoolctl.threadpool_info()} == {1}
 """
@@ -178,4 +182,4 @@ for name in {signals.split()}:
 print("alive")
 """
     done = subprocess.run(["nohup", sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
-    assert (done.returncode, done.stdout.split()[-1:]) == (0, ["alive"]), done.stderr
+    assert (done.returncode, "alive" in done.stdout.split()) == (0, True), done.stderr  # UCX logs after a SIGHUP

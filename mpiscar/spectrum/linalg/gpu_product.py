@@ -1,5 +1,6 @@
 """The product on one NVIDIA GPU, through CuPy. A thread computes one entry of one vector."""
 
+import warnings
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -39,6 +40,7 @@ def _step_kernel(lanes: int) -> Any:
     import cupy
     from cupyx import jit
 
+    warnings.filterwarnings("ignore", "cupyx.jit.rawkernel is experimental")  # the self-check guards against a change
     entry = jit.rawkernel(device=True)(step_entry(lanes))
 
     def step(first, stop, starts, columns, values, source, target, extra, scale, shift, weight):  # type: ignore[no-untyped-def]

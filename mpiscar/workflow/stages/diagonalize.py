@@ -25,7 +25,7 @@ class Diagonalize(Stage):
         from mpiscar.spectrum.plan.limits import refuse_the_impossible
 
         request = job.spectrum.request()
-        if request.target == "scars" and job.spectrum.count is None:  # it may come to storing the scars alone
+        if request.target == "scars" and job.spectrum.count in (None, 1):  # it may come to storing the scars alone
             request = replace(request, method="exact-scars") if request.method == "auto" else request
         refuse_the_impossible(job.model.build(), request, machine)
 
