@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 # On one host, shared memory is all that is needed: no network probing, and no open ports.
-ON_ONE_HOST = {"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "self,sm"}
+# Open MPI 4 calls it vader, and 5 keeps that as a second name for sm.
+ON_ONE_HOST = {"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "self,vader"}
 _MARK = "MPISCAR_ON_ONE_HOST"  # says that they are ours, not the user's
 
 # Each launcher's variables for the size and the rank. In this order: under mpirun, SLURM's describe its daemons.
