@@ -13,6 +13,7 @@ from mpiscar.errors import MpiscarError
 from mpiscar.parallel.dask import tls
 from mpiscar.parallel.dask.dashboard import Dashboard
 from mpiscar.parallel.dask.servers import local_cluster, quiet_dask
+from mpiscar.store.results import read_journal
 from tests.parallel.support import can_unshare, wait_for
 from tests.qcnn.test_aer import needs_aer_mpi
 from tests.support import cli, command, needs_slepc, write_job
@@ -70,7 +71,7 @@ def test_aer_groups_under_mpirun_and_a_killed_rank_fails_its_batch_alone(solved,
     tables = {"model": model, "spectrum": {"symmetries": "none"}}
     qcnn = {"network": str(solved.network)}
     native = mpiscar.run(tables | {"qcnn": qcnn, "dask": {"mode": "serial"}}, tmp_path / "run", until="classify")
-    expected, before = native.table()["q"], set(native.folder.rglob("q-*"))
+    expected = native.table()["q"]
     job = write_job(tmp_path, **tables, qcnn=qcnn | {"engine": "aer-mpi", "aer_ranks": 2})
     arguments = ("run", job, "--out", tmp_path / "run")
 
@@ -80,7 +81,8 @@ def test_aer_groups_under_mpirun_and_a_killed_rank_fails_its_batch_alone(solved,
     assert run.returncode == 1
     assert log.count("An Aer MPI group failed") == 1
     assert "Traceback" not in log
-    assert len(set(native.folder.rglob("q-*")) - before) == len(before) - 1
+    finished_batches = [entry for entry in read_journal(native.store.paths) if entry.stage == "classify"]
+    assert len(finished_batches) == len(native.store.batches()) - 1
 
     cli(*arguments, ranks=2)
     finished = mpiscar.open_run(tmp_path / "run")

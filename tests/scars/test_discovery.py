@@ -24,7 +24,6 @@ SLOW = pytest.mark.slow
         (scar_models.spin_1_xy, {"n": 7}),
         pytest.param(scar_models.onsager, {}, marks=SLOW),
         pytest.param(scar_models.embedded_on_a_graph, {}, marks=SLOW),
-        pytest.param(scar_models.helix, {}, marks=SLOW),
         pytest.param(scar_models.twisted_ferromagnet, {}, marks=SLOW),
     ],
 )
@@ -37,6 +36,23 @@ def test_withheld_exact_scars_are_found_and_nothing_else_is_called_exact(family,
     assert set(exact["source"]) == {"found"}
     assert weights == pytest.approx([1] * len(exact), abs=1e-7)
     assert run.table()["known_scar"][exact["row"]].all()
+
+
+@SLOW
+def test_both_helices_are_found_and_one_more_state_that_only_the_field_sees():
+    model, scars = scar_models.helix(np.random.default_rng(7))
+    run = analysed(model)
+    exact = run.scars().query("kind == 'exact'").sort_values("energy")
+    weights = [weight for *_, weight in scar_models.weights_in_span(run, exact["row"][:6], scars)]
+    assert weights == pytest.approx([1] * 6, abs=1e-7)
+
+    (other,) = exact[6:].itertuples()
+    _, field = model["terms"][-1]
+    assert other.energy == pytest.approx(field * (4 - 8), abs=1e-10)
+    configurations, amplitudes = run.state(other.row)
+    vector = np.zeros(2**12, complex)
+    vector[configurations] = amplitudes
+    assert np.linalg.matrix_rank(vector.reshape(64, 64), tol=1e-7) == 18  # four particles allow 29
 
 
 def test_a_tower_has_its_spacing_and_its_rule():

@@ -11,6 +11,7 @@ import mpiscar
 from mpiscar.communicator import SERIAL
 from mpiscar.errors import InputError
 from mpiscar.files import exclusive_lock
+from mpiscar.parallel.settings import DaskTable, SlurmTable
 from mpiscar.parallel.slurm import commands as slurm
 from mpiscar.store.writer import StoreWriter
 from mpiscar.workflow import doctor
@@ -86,11 +87,12 @@ def test_status_loads_nothing_heavy(solved):
 @needs_slepc
 @needs_aer_mpi
 @pytest.mark.slow
-def test_doctor_tells_working_from_missing(monkeypatch):
+def test_doctor_tells_working_from_missing(tmp_path, monkeypatch):
     monkeypatch.setattr(slurm, "is_set_up", lambda program="sinfo": False)
-    verdicts = {part: verdict for part, verdict, _ in doctor.diagnose()}
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    verdicts = {part: verdict for part, verdict, _ in doctor.diagnose(tmp_path, SlurmTable(), DaskTable())}
     working = ("mpiscar", "MPI", "SLEPc", "MUMPS", "Dask", "Aer", "Aer MPI")
-    assert verdicts == dict.fromkeys(working, "ok") | {"SLURM": "missing"}
+    assert verdicts == dict.fromkeys(working, "ok") | {"GPU": "missing", "SLURM": "missing"}
 
 
 @needs_slepc
@@ -99,7 +101,7 @@ def test_doctor_finds_a_broken_build(tmp_path, monkeypatch):
     (tmp_path / "packages/qiskit_aer").mkdir(parents=True)
     (tmp_path / "packages/qiskit_aer/__init__.py").write_text("raise ImportError('libmpi.so.12 is gone')")
     monkeypatch.setenv("MPISCAR_AER_MPI", str(tmp_path))
-    verdict, detail = doctor._verdict(doctor._aer_mpi)
+    _, verdict, detail = doctor._finding("Aer MPI", doctor._aer_mpi)
     assert verdict == "broken"
     assert "libmpi.so.12 is gone" in detail
     assert "scripts/build-aer-mpi" in detail
