@@ -23,9 +23,8 @@ ODD = {"name": "pxp", "n": 17}  # dimension 1597, with 13 zero modes
 RUN_JOBS = """
 import json, os, sys, mpiscar
 from mpiscar.parallel.mpi.launcher import launched_size
-if launched_size() == 3:  # spread the factor, as for a large block
-    import mpiscar.spectrum.rates
-    mpiscar.spectrum.rates.MOST_FACTOR_COPIES = 1
+from mpiscar.spectrum.plan import planner
+planner._SOLVES_WORTH_COPIES = 0 if launched_size() == 2 else float("inf")  # copy the factor, or spread it
 for number, job in enumerate(json.loads(sys.argv[1])):
     mpiscar.run(job, f"{sys.argv[2]}/{number}", until="diagonalize")
 """

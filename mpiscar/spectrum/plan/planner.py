@@ -16,7 +16,7 @@ from mpiscar.spectrum.plan.choice import Option, ranked_options
 from mpiscar.spectrum.plan.survey import Survey
 from mpiscar.spectrum.request import Machine, Request
 
-_SOLVES_WORTH_COPIES = 0.5  # of the factorisations' time
+_SOLVES_WORTH_COPIES = 3  # times the factorisations' time. Ranks that each factor the whole matrix slow each other
 _SLICE_LEVELS = (256, 128, 64, 32)  # in the largest block; the first that fits in memory
 
 
