@@ -40,7 +40,7 @@ def solve_all(jobs, folder, ranks, **variables):
     return runs
 
 
-@pytest.mark.parametrize(("ranks", "on_each_node"), [(1, 1), (2, 2), (3, 2)])
+@pytest.mark.parametrize(("ranks", "on_each_node"), [(1, 1), (2, 2), pytest.param(3, 2, marks=pytest.mark.slow)])
 def test_one_block_of_odd_dimension_spread_over_ranks_and_nodes(tmp_path, ranks, on_each_node):
     spectra = [
         {"window": [0, 0.12], "method": "shift-invert"},
