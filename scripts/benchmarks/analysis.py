@@ -25,25 +25,8 @@ STATES = 32
 
 
 def quspin_rules():
-    """Compiled as in QuSpin's own PXP example, but stepping straight from one blockaded string to the next."""
-    from quspin.basis.user import next_state_sig_32, op_sig_32, pre_check_state_sig_32
-
-    @numba.cfunc(op_sig_32, locals={"bit": numba.uint32})
-    def op(pointer, symbol, site, n, _):
-        entry, bit = numba.carray(pointer, 1)[0], 1 << n - site - 1
-        if symbol == ord("x"):
-            entry.state ^= bit
-        elif not entry.state & bit:
-            entry.matrix_ele *= -1
-        return 0
-
-    @numba.cfunc(next_state_sig_32)
-    def next_blockaded(previous, _counter, n, _):
-        state = np.int64(previous)
-        while True:
-            state = ((state | state >> 1) + 1) & ~(state >> 1)
-            if not state & state >> n - 1 & 1:
-                return state
+    from quspin.basis.user import pre_check_state_sig_32
+    from quspin_rules import next_blockaded, op
 
     @numba.cfunc(pre_check_state_sig_32)
     def has_walls(string, n, arguments):

@@ -55,25 +55,8 @@ def with_mpiscar(case):
 def blockaded_basis(n):
     """The strings with no adjacent 1s, even under translation by two sites and under reflection about a site."""
     import numba
-    from quspin.basis.user import map_sig_32, next_state_sig_32, op_sig_32, user_basis
-
-    @numba.cfunc(op_sig_32, locals={"bit": numba.uint32})
-    def op(pointer, symbol, site, n, _):
-        entry = numba.carray(pointer, 1)[0]
-        bit = 1 << n - site - 1
-        if symbol == ord("x"):
-            entry.state ^= bit
-        elif not entry.state & bit:
-            entry.matrix_ele *= -1
-        return 0
-
-    @numba.cfunc(next_state_sig_32)
-    def next_blockaded(previous, _counter, n, _):
-        state = np.int64(previous)
-        while True:
-            state = ((state | state >> 1) + 1) & ~(state >> 1)
-            if not state & state >> n - 1 & 1:
-                return state
+    from quspin.basis.user import map_sig_32, user_basis
+    from quspin_rules import next_blockaded, op
 
     @numba.cfunc(map_sig_32)
     def translated(string, n, _sign, _):
