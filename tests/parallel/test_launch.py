@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import subprocess
 import sys
 
@@ -70,4 +71,5 @@ def test_a_failure_is_reported_once_and_ends_every_rank(failing):
     line = [*launcher(3), sys.executable, "-c", FAILING, failing]
     done = subprocess.run(line, capture_output=True, text=True, timeout=100, stdin=subprocess.DEVNULL)
     assert done.returncode == 3
-    assert [line for line in done.stderr.splitlines() if "reported by" in line] == [f"reported by {failing[0]}"]
+    # Not by lines: the launcher's own notice of an abort ends in a NUL, and may come first.
+    assert re.findall(r"reported by \d+", done.stderr) == [f"reported by {failing[0]}"]
