@@ -4,8 +4,6 @@ One sweep forward gives the states psi. The function's derivative by them is an 
 backward, which undoes each gate on both, gives the derivative by every angle (Jones and Gacon, arXiv:2009.02823).
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,19 +11,10 @@ from mpiscar.qcnn.engines import kernels
 from mpiscar.qcnn.engines.fusion import fuse
 from mpiscar.qcnn.engines.gate_order import gate_layers, gate_table
 from mpiscar.qcnn.engines.kernels import LANES, WIDTH
+from mpiscar.qcnn.engines.native import GatePass
 from mpiscar.qcnn.network import Network
 
 _ENVIRONMENT_FLOATS = 4 * 4 * 2  # a complex 4 x 4 matrix
-
-
-@dataclass(frozen=True, eq=False)
-class _Pass:
-    """Move rows of `row` floats to `destinations` in a register of `size` floats, and apply the gates of `table`."""
-
-    destinations: NDArray[np.int64]
-    row: int
-    size: int
-    table: NDArray[np.int64]
 
 
 class Differentiator:
@@ -38,15 +27,12 @@ class Differentiator:
         self._places, layers = gate_layers(pairs, network.output, network.inputs, configurations)
         unit = 2 * self.columns  # the floats of one amplitude of all the columns
         qubits = list(range(network.qubits))
-        self._passes = [
-            _Pass(
-                layer.destinations,
-                row=unit << layer.joining.start,
-                size=(layer.rows * unit) << layer.joining.stop,
-                table=gate_table(layer.blocks, pairs, qubits, unit),
-            )
-            for layer in layers
-        ]
+        self._passes = []
+        for layer in layers:
+            row = unit << layer.joining.start
+            size = (layer.rows * unit) << layer.joining.stop
+            table = gate_table(layer.blocks, pairs, qubits, unit)
+            self._passes.append(GatePass(layer.destinations, row, size, table, piece=size))
         self._state = kernels.allocate(self._passes[-1].size)
         self._adjoint = kernels.allocate(self._passes[-1].size)
         self._lanes = np.empty((len(pairs), _ENVIRONMENT_FLOATS * WIDTH), np.float32)
@@ -61,8 +47,7 @@ class Differentiator:
         first_rows = amplitudes[: len(states) * self.columns].reshape(-1, self.columns)
         kernels.load_rows(first_rows, states, self._places, 0)
         for step in self._passes:
-            kernels.spread_rows(self._state[: step.size], step.destinations, step.row)
-            kernels.apply_gates(self._state[: step.size], self._matrices, step.table, step.size)
+            step.apply(self._state, self._matrices)
         self._outputs = amplitudes.reshape(self._split)[:, 1].copy().reshape(-1, self.columns)
         return self._outputs
 

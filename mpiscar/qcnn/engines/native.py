@@ -26,14 +26,21 @@ _kept = threading.local()
 
 
 @dataclass(frozen=True, eq=False)
-class _Gates:
-    """Grow the register to `size` floats, from rows of `row`, and apply `table`."""
+class GatePass:
+    """Move rows of `row` floats to `destinations` in a register of `size` floats, and apply the gates of `table`.
+
+    The gates go over `piece` floats of the register at a time.
+    """
 
     destinations: NDArray[np.int64]
     row: int
     size: int
     table: NDArray[np.int64]
     piece: int
+
+    def apply(self, register: NDArray[np.float32], matrices: NDArray[np.complex64]) -> None:
+        kernels.spread_rows(register[: self.size], self.destinations, self.row)
+        kernels.apply_gates(register[: self.size], matrices, self.table, self.piece)
 
 
 @dataclass(frozen=True)
@@ -49,7 +56,7 @@ class _Program:
     """The steps of a simulation, laid out layer by layer while keeping track of the register's shape."""
 
     def __init__(self, pairs: list[tuple[int, int]], columns: int) -> None:
-        self.steps: list[_Gates | _Retire] = []
+        self.steps: list[GatePass | _Retire] = []
         self.buffer_sizes = [0]  # one buffer before the first retirement, and one after each
         self.branchings = 0
         self.updates = 0  # amplitudes times gates, per state: a measure of time
@@ -95,7 +102,7 @@ class _Program:
         self._retired += layer.retiring
         new_row = self._unit << len(self._qubits)
         table = gate_table(layer.blocks, self._pairs, self._qubits, self._unit)
-        self.steps.append(_Gates(layer.destinations, old_row, self.size, table, max(new_row, _PIECE_FLOATS)))
+        self.steps.append(GatePass(layer.destinations, old_row, self.size, table, max(new_row, _PIECE_FLOATS)))
         self.buffer_sizes[-1] = self.size
         self.updates += (len(table) * self.size << self.branchings) // self._floats_per_state
 
@@ -145,9 +152,8 @@ class Simulation:
     def _walk(self, start: int, buffers: list[NDArray], choices: list, totals: NDArray) -> None:
         for index, step in enumerate(self._steps[start:], start):
             register = buffers[0][: step.size]
-            if isinstance(step, _Gates):
-                kernels.spread_rows(register, step.destinations, step.row)
-                kernels.apply_gates(register, self._matrices, step.table, step.piece)
+            if isinstance(step, GatePass):
+                step.apply(register, self._matrices)
             elif step.fold_into:
                 kernels.fold_qubit(register, step.stride, step.fold_into, buffers[1])
                 buffers = buffers[1:]
