@@ -10,7 +10,7 @@ itself or a symmetry on one or two sites, such as a total spin.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 from scipy.sparse.csgraph import connected_components
 
 from mpiscar.basis.block import Block
@@ -24,37 +24,47 @@ _SYMMETRY_WIDTH = 2
 # The first that is affordable is searched. An open chain conserves only the even charges.
 _RING_WIDTHS = (3,)
 _OPEN_WIDTHS = (4, 3)
-_MOST_UNKNOWNS = 1900  # about a second
+_MOST_UNKNOWNS = 1900  # up to a second, where H is complex
 _EQUATIONS_PER_UNKNOWN = 3
 _CONSERVED = 1e-6  # the most |[H, Q] v| of a charge, relative to the largest. Its square is near rounding
+_DAMPING_STEPS = 8  # which leave less than `_INDEPENDENT` of what is twice that far from being conserved
+_TRIALS = 4  # random conserved operators. If there is a new charge, each one holds some of it
 _INDEPENDENT = 1e-3  # the least length of what a new charge adds to the others
 
 
 @dataclass(frozen=True, eq=False)
 class _LocalOperators:
-    """The operators |p><q| on each window. Number `numbers[i]` takes basis state `sources[i]` to `targets[i]`."""
+    """Operators on each window. Number `numbers[i]` takes basis state `sources[i]` to `signs[i]` times `targets[i]`."""
 
     count: int
     numbers: np.ndarray
     sources: np.ndarray
     targets: np.ndarray
+    signs: np.ndarray
 
     @classmethod
-    def on(cls, basis: SiteBasis, width: int) -> "_LocalOperators":
+    def on(cls, basis: SiteBasis, width: int, parity: int) -> "_LocalOperators":
+        """|p><q| + parity |q><p|, for a parity of 1, -1 or 0."""
         size = basis.lattice.levels**width
         parts = []
         for place, window in enumerate(windows(basis.lattice, width)):
             for tile in tiles(basis, window):
-                names = (place * size + tile.patterns[:, None]) * size + tile.patterns
-                entries = np.broadcast_arrays(names[:, :, None], tile.rows[None, :, :], tile.rows[:, None, :])
-                parts.append(np.reshape(entries, (3, -1)))
-        names, sources, targets = np.hstack(parts)
+                p, q = np.meshgrid(tile.patterns, tile.patterns, indexing="ij")
+                signs = np.ones(p.shape, int) if parity >= 0 else np.sign(q - p)
+                if parity:
+                    p, q = np.minimum(p, q), np.maximum(p, q)
+                names = (place * size + p) * size + q
+                entries = (names[:, :, None], tile.rows[None, :, :], tile.rows[:, None, :], signs[:, :, None])
+                parts.append(np.reshape(np.broadcast_arrays(*entries), (4, -1)))
+        table = np.hstack(parts)
+        names, sources, targets, signs = table[:, table[-1] != 0]
         distinct, numbers = np.unique(names, return_inverse=True)
-        return cls(len(distinct), numbers, sources, targets)
+        return cls(len(distinct), numbers, sources, targets, signs)
 
     def images(self, vector: np.ndarray) -> sparse.csr_array:
         """A column O_a v for each operator."""
-        return sparse.csr_array((vector[self.sources], (self.targets, self.numbers)), shape=(len(vector), self.count))
+        values = self.signs * vector[self.sources]
+        return sparse.csr_array((values, (self.targets, self.numbers)), shape=(len(vector), self.count))
 
 
 def has_local_charge(model: Model) -> bool:
@@ -73,7 +83,9 @@ def has_local_charge(model: Model) -> bool:
     matrix = matrix[connected][:, connected]
     for width in _RING_WIDTHS if model.lattice.ring else _OPEN_WIDTHS:
         if width <= model.n // 2 and _unknowns(basis, width) <= _MOST_UNKNOWNS:
-            return _has_charge(matrix, _LocalOperators.on(basis, width), _LocalOperators.on(basis, _SYMMETRY_WIDTH))
+            # A real H conserves the symmetric and the antisymmetric part of Q apart, which is a quarter of the work.
+            parities = (0,) if np.iscomplexobj(matrix.data) else (1, -1)
+            return any(_has_charge(matrix, basis, width, parity) for parity in parities)
     return False
 
 
@@ -84,28 +96,47 @@ def _unknowns(basis: SiteBasis, width: int) -> int:
     return len(pairs) * len(places)
 
 
-def _has_charge(matrix: sparse.csr_array, wide: _LocalOperators, narrow: _LocalOperators) -> bool:
+def _has_charge(matrix: sparse.csr_array, basis: SiteBasis, width: int, parity: int) -> bool:
+    wide = _LocalOperators.on(basis, width, parity)
+    narrow = _LocalOperators.on(basis, _SYMMETRY_WIDTH, parity)
+    if not wide.count:
+        return False
     rng = np.random.default_rng(0)
     dimension = matrix.shape[0]
     equations = _EQUATIONS_PER_UNKNOWN * wide.count
     vectors = rng.normal(size=(-(-equations // dimension), dimension))
     rows = rng.permutation(dimension)[:equations]
+    chosen_rows = matrix[rows]
 
-    def conserved_images(operators: _LocalOperators) -> np.ndarray:
-        """A column Q v for each solution Q, on the chosen rows of each v."""
+    def conserved_images(operators: _LocalOperators, trials: np.ndarray) -> np.ndarray:
+        """A column Q v, on the chosen rows of each v, for the conserved part Q of each column of coefficients."""
         images = [operators.images(vector) for vector in vectors]
         commutators = [
-            matrix[rows] @ image - operators.images(matrix @ vector)[rows]
+            chosen_rows @ image - operators.images(matrix @ vector)[rows]
             for image, vector in zip(images, vectors, strict=True)
         ]
-        system = sparse.vstack(commutators).toarray()
-        squares, combinations = np.linalg.eigh(system.conj().T @ system)
-        solutions = combinations[:, squares <= _CONSERVED**2 * squares[-1]]
-        return sparse.vstack([image[rows] for image in images]) @ solutions
+        solutions = _null_parts(sparse.vstack(commutators).toarray(), trials)
+        return np.vstack([(image @ solutions)[rows] for image in images])
 
-    energy = (matrix[rows] @ vectors.T).T.ravel()
-    expected = np.column_stack([conserved_images(narrow), energy / (np.linalg.norm(energy) or 1.0)])
-    return _rank(np.hstack([expected, conserved_images(wide)])) > _rank(expected)
+    energy = (chosen_rows @ vectors.T).T.ravel()
+    symmetries = conserved_images(narrow, np.eye(narrow.count))
+    expected = np.column_stack([symmetries, energy / (np.linalg.norm(energy) or 1.0)])
+    charges = conserved_images(wide, rng.normal(size=(wide.count, _TRIALS)))
+    return _rank(np.hstack([expected, charges])) > _rank(expected)
+
+
+def _null_parts(system: np.ndarray, trials: np.ndarray) -> np.ndarray:
+    """The projections of some columns on the null space of S, by inverse iteration.
+
+    Each step applies eps / (S^+ S + eps). Its Cholesky factor costs a twentieth of the eigenvectors of S^+ S.
+    """
+    gram = system.conj().T @ system
+    eps = _CONSERVED**2 * (np.abs(gram).sum(axis=0).max(initial=0) or 1.0)
+    gram[np.diag_indices_from(gram)] += eps
+    factor = linalg.cho_factor(gram, overwrite_a=True, check_finite=False)
+    for _ in range(_DAMPING_STEPS):
+        trials = eps * linalg.cho_solve(factor, trials, check_finite=False)
+    return trials
 
 
 def _rank(columns: np.ndarray) -> int:
