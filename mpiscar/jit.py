@@ -2,6 +2,7 @@
 
 A vector is a value of `width` lanes that lives in registers. Kernels get one from `load` or `splat`,
 combine them with `+`, `-` and `*`, and put them back with `store`. LLVM maps any width onto the CPU at hand.
+Lanes may be complex, and real ones also have `/`.
 """
 
 import hashlib
@@ -25,6 +26,7 @@ from numpy.typing import DTypeLike
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 CACHE_LINE = 64  # bytes
+_FUSABLE = ("contract",)  # allows fused multiply-add
 _PACKAGE = __name__.partition(".")[0]
 
 
@@ -103,14 +105,16 @@ def _instruction(definition: Callable[..., Any]) -> Callable[..., Any]:
 class Vector(types.Type):
     def __init__(self, dtype: Any, width: int) -> None:
         self.dtype, self.width = dtype, width
+        self.is_complex = isinstance(dtype, types.Complex)
         super().__init__(f"Vector({dtype}, {width})")
 
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
-        lane = manager.lookup(vector.dtype).get_value_type()
-        super().__init__(manager, vector, ir.VectorType(lane, vector.width))
+        number = vector.dtype.underlying_float if vector.is_complex else vector.dtype
+        count = 2 * vector.width if vector.is_complex else vector.width
+        super().__init__(manager, vector, ir.VectorType(manager.lookup(number).get_value_type(), count))
 
 
 def _width(width: Any) -> int:
@@ -162,13 +166,37 @@ def splat(_: Any, value: Any, width: Any) -> Any:
 @_instruction
 def zip_pairs(_: Any, left: Any, i: Any, right: Any, j: Any) -> Any:
     """`zip_pairs(left, i, right, j)`: each pair of lanes becomes (left's pair[i], right's pair[j])."""
-    pairs = range(0, left.width, 2)
-    picks = [lane for pair in pairs for lane in (pair + i.literal_value, left.width + pair + j.literal_value)]
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.shuffle_vector(args[0], args[2], ir.VectorType(cgutils.int32_t, left.width)(picks))
+        return _zipped(builder, args[0], i.literal_value, args[2], j.literal_value)
 
     return left(left, i, right, j), emit
+
+
+def _zipped(builder: Any, left: Any, i: int, right: Any, j: int) -> Any:
+    count = left.type.count
+    picks = [place for pair in range(0, count, 2) for place in (pair + i, count + pair + j)]
+    return builder.shuffle_vector(left, right, ir.VectorType(cgutils.int32_t, count)(picks))
+
+
+@_instruction
+def conjugate(_: Any, vector: Any) -> Any:
+    """`conjugate(vector)`: of each lane. Real ones stay as they are."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _zipped(builder, args[0], 0, builder.fneg(args[0]), 1) if vector.is_complex else args[0]
+
+    return vector(vector), emit
+
+
+@_instruction
+def where_zero(_: Any, test: Any, if_zero: Any, otherwise: Any) -> Any:
+    """`where_zero(test, if_zero, otherwise)`: a choice in each lane of three real vectors."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("==", args[0], args[0].type(None)), args[1], args[2])
+
+    return test(test, test, test), emit
 
 
 def _counter(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
@@ -219,18 +247,33 @@ def yield_core(_: Any) -> Any:
     return types.none(), emit
 
 
+def _complex_product(builder: Any, left: Any, right: Any) -> Any:
+    """(a + ib) z = a z + b (i z). What is done to `left` alone moves out of a loop in which it stays the same."""
+    real = _zipped(builder, left, 0, left, 0)
+    signed_imaginary = _zipped(builder, builder.fneg(left), 1, left, 1)
+    straight = builder.fmul(real, right, flags=_FUSABLE)
+    crossed = builder.fmul(signed_imaginary, _zipped(builder, right, 1, right, 0), flags=_FUSABLE)
+    return builder.fadd(straight, crossed, flags=_FUSABLE)
+
+
 def _define_arithmetic(symbol: Any, instruction: str) -> None:
     @intrinsic
     def apply(_: Any, left: Any, right: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return getattr(builder, instruction)(*args, flags=("contract",))  # allows fused multiply-add
+            if left.is_complex and symbol is operator.mul:
+                return _complex_product(builder, *args)
+            return getattr(builder, instruction)(*args, flags=_FUSABLE)
 
         return left(left, right), emit
 
     @overload(symbol, jit_options={"forceinline": True})
     def on_vectors(left, right):  # type: ignore[no-untyped-def]  # numba matches this against the lambda
-        return (lambda left, right: apply(left, right)) if isinstance(left, Vector) and left == right else None
+        if not isinstance(left, Vector) or left != right or (left.is_complex and symbol is operator.truediv):
+            return None
+        return lambda left, right: apply(left, right)
 
 
-for _symbol, _opcode in ((operator.add, "fadd"), (operator.sub, "fsub"), (operator.mul, "fmul")):
-    _define_arithmetic(_symbol, _opcode)
+_define_arithmetic(operator.add, "fadd")
+_define_arithmetic(operator.sub, "fsub")
+_define_arithmetic(operator.mul, "fmul")
+_define_arithmetic(operator.truediv, "fdiv")

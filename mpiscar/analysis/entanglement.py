@@ -17,6 +17,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from mpiscar.analysis.lane_eigenvalues import density_eigenvalues
 from mpiscar.analysis.windows import Configurations, Window, partner_classes, split
 from mpiscar.errors import InputError
 
@@ -68,7 +69,7 @@ class Bipartition:
         """The Renyi entropy of order `alpha` of each state, in nats. Order 1 is von Neumann's."""
         if alpha < 1:  # the smallest weights count, and those of a Gram matrix drown at 1e-16
             return renyi_entropy(self.spectrum(states), alpha)
-        weights = [np.linalg.eigvalsh(matrix @ matrix.conj().mT) for matrix in self._matrices(states)]
+        weights = [density_eigenvalues(matrix @ matrix.conj().mT) for matrix in self._matrices(states)]
         return renyi_entropy(np.concatenate(weights, axis=1), alpha)
 
     def _matrices(self, states: np.ndarray) -> Iterator[np.ndarray]:

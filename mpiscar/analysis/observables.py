@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mpiscar.analysis.columns import Column, SiteStates
+from mpiscar.analysis.lane_eigenvalues import LANES
 
 if TYPE_CHECKING:
     from mpiscar.basis.block import Block
@@ -20,6 +21,8 @@ _AMPLITUDES_AT_ONCE = 1 << 18  # stays in cache, and still spreads Python's over
 def measure_block(measure: Measure, model: "Model", block: "Block", amplitudes: np.ndarray) -> dict[str, np.ndarray]:
     """Measure the columns of `amplitudes`, expanding only a few to the site basis at a time."""
     step = max(1, _AMPLITUDES_AT_ONCE // block.sector.dimension)
+    if step > LANES // 2:  # whole groups for `density_eigenvalues`
+        step = LANES * round(step / LANES)
     parts = []
     for first in range(0, amplitudes.shape[1], step):
         in_sites = block.to_sites(amplitudes[:, first : first + step])

@@ -13,6 +13,7 @@ import numpy as np
 from scipy import special
 
 from mpiscar.analysis.columns import SiteStates
+from mpiscar.analysis.lane_eigenvalues import density_eigenvalues
 from mpiscar.analysis.windows import window
 from mpiscar.basis.sector import Sector
 from mpiscar.qcnn.placement import SiteBasis, Sites, windows
@@ -51,7 +52,7 @@ def checked_windows(sector: Sector) -> list[Sites]:
 
 def window_weights(sector: Sector, sites: Sites, states: np.ndarray) -> np.ndarray:
     """For each row of `states`, the descending eigenvalues of its reduced density matrix."""
-    return np.linalg.eigvalsh(window(sector, sites).density_matrices(states))[:, ::-1].clip(_ROUNDING)
+    return density_eigenvalues(window(sector, sites).density_matrices(states))[:, ::-1].clip(_ROUNDING)
 
 
 def ranks(weights: np.ndarray, *, strict: bool = False) -> np.ndarray:
