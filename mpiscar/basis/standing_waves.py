@@ -1,4 +1,13 @@
-"""The blocks of store format 1, whose real states hold k and -k together. docs/store.md gives the formula."""
+"""The blocks of store format 1, whose real states hold k and -k together.
+
+An element g reflects (r = 0 or 1), then moves t unit cells to the right, then flips every spin (f = 0 or 1). Basis
+state a has, on that image of `representative[a]`, row c of D(g) times `weight[a]`:
+
+    no k, or k = 0 or L/2:   D = diag(cos(2 pi k t / L) reflection^r flip^f, 0),    c = 0
+    any other k:             D = flip^f rotation(2 pi k t / L) diag(1, -1)^r,       c = 1 if reflection = -1, else 0
+
+`reflection_flip` takes the place of `reflection`, with a flip after each reflection.
+"""
 
 from itertools import product
 
