@@ -59,5 +59,5 @@ def filled(text):
 
 
 if __name__ == "__main__":
-    for page in map(Path, sys.argv[1:] or DOCS.glob("*.md")):
+    for page in map(Path, sys.argv[1:] or DOCS.rglob("*.md")):
         page.write_text(filled(page.read_text(encoding="utf-8")), encoding="utf-8")

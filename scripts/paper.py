@@ -1,4 +1,4 @@
-"""Draw Figs. 2 to 7, 9 and 12 to 14 of Feng et al., and print the measured values that docs/paper.md quotes.
+"""Draw Figs. 2 to 7, 9 and 12 to 14 of Feng et al., and print the measured values that docs/benchmarks.md quotes.
 
 scripts/with-env python scripts/paper.py [--out runs/paper]
 """

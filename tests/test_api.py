@@ -97,7 +97,7 @@ def test_a_point_outlives_its_temporary_sweep():
 
 def test_the_manuals_tables_of_keys_are_current_and_complete():
     script = runpy.run_path(str(ROOT / "scripts/key_tables.py"))
-    for page in (ROOT / "docs").glob("*.md"):
+    for page in (ROOT / "docs").rglob("*.md"):
         assert script["filled"](page.read_text()) == page.read_text(), f"Run scripts/key_tables.py {page}"
     tables = script["table_classes"]().values()
     fields = {f"{table.__name__}.{key}": field for table in tables for key, field in table.model_fields.items()}

@@ -1,4 +1,4 @@
-"""Where everything lies in a run's folder. docs/store.md says what each file holds."""
+"""Where everything lies in a run's folder. docs/reference/store.md says what each file holds."""
 
 from pathlib import Path
 

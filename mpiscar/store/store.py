@@ -1,4 +1,4 @@
-"""Reading a store. docs/store.md describes the format."""
+"""Reading a store. docs/reference/store.md describes the format."""
 
 from collections.abc import Sequence
 from functools import cached_property

@@ -75,25 +75,23 @@ class Job(Table, metaclass=_RaisingInputErrors):
         description="Which eigenvectors stay on disk: see [below](#storage).",
     )
     analysis: AnalysisTable = Field(
-        default_factory=AnalysisTable.model_construct, description="Further columns: see [analysis](analysis.md)."
+        default_factory=AnalysisTable.model_construct, description="Further columns: see [below](#analysis)."
     )
     qcnn: QcnnTable = Field(
         default_factory=QcnnTable.model_construct,
-        description="The network and its engine: see [the QCNN](qcnn.md) and [Aer](aer.md).",
+        description="The network and its engine: see [below](#qcnn).",
     )
     scars: ScarsTable = Field(
         default_factory=ScarsTable.model_construct,
-        description="The search for scars that the job does not name: see [scars](scars.md).",
+        description="The search for scars that the job does not name: see [below](#scars).",
     )
-    quench: QuenchTable | None = Field(None, description="A time evolution: see [quenches](quench.md).")
-    hardware: HardwareTable | None = Field(
-        None, description="A campaign on an IBM device: see [hardware](hardware.md)."
-    )
+    quench: QuenchTable | None = Field(None, description="A time evolution: see [below](#quench).")
+    hardware: HardwareTable | None = Field(None, description="A campaign on an IBM device: see [below](#hardware).")
     dask: DaskTable = Field(
-        default_factory=DaskTable, description="The workers of the stages after the solver: see [clusters](cluster.md)."
+        default_factory=DaskTable, description="The workers of the stages after the solver: see [below](#dask)."
     )
     slurm: SlurmTable = Field(
-        default_factory=SlurmTable, description="What `mpiscar submit` asks for: see [clusters](cluster.md)."
+        default_factory=SlurmTable, description="What `mpiscar submit` asks for: see [below](#slurm)."
     )
     sweep: SweepTable | None = Field(None, description="Lists of values for other keys: see [below](#sweep).")
     _points: list["Job"]

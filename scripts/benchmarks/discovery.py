@@ -1,4 +1,4 @@
-"""How well scars are found: `python scripts/benchmarks/discovery.py [PART ...]`. It prints the tables of docs/scars.md.
+"""How well scars are found: `python scripts/benchmarks/discovery.py [PART ...]`. docs/benchmarks.md has the results.
 
 The thresholds were fixed on the kinds of model in `scar_models.CALIBRATION`, and on the presets at their default
 couplings. `tails` shows that calibration. The other parts draw other couplings, other seeds and mostly other models.

@@ -1,4 +1,6 @@
-"""A bound on the chance that block Lanczos has missed a level, for any spectrum. docs/solver.md gives the argument.
+"""A bound on the chance that block Lanczos has missed a level, for any spectrum.
+
+docs/reference/solver.md gives the whole argument.
 
 Let W be the block of b Gaussian vectors that the run started from, and u an eigenvector at offset t from the pole.
 The Krylov decomposition fixes u's overlap with W in terms of its overlap f with the frontier, where |f| <= 1:
