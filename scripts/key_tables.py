@@ -13,6 +13,7 @@ import json
 import re
 import sys
 from pathlib import Path
+from typing import Literal, get_args, get_origin
 
 from mpiscar import Job
 from mpiscar.settings import Table
@@ -39,6 +40,22 @@ def default_text(field):
     return f"`{value:g}`" if isinstance(value, float) else f"`{json.dumps(value)}`"
 
 
+def choices(annotation):
+    """The words that a key of this type may take."""
+    if get_origin(annotation) is Literal:
+        return [word for word in get_args(annotation) if isinstance(word, str)]
+    return [word for part in get_args(annotation) for word in choices(part)]
+
+
+def meaning_text(field):
+    """The description, and then the choices unless it or the default already shows them all."""
+    text = field.description.replace("|", r"\|")
+    words = choices(field.annotation)
+    if all(f'"{word}"' in text + default_text(field) for word in words):
+        return text
+    return f"{text} The choices are " + ", ".join(f'`"{word}"`' for word in words) + "."
+
+
 def key_table(table, choice):
     fields = {field.alias or name: (name, field) for name, field in table.model_fields.items()}
     if choice == ["own"]:
@@ -48,8 +65,7 @@ def key_table(table, choice):
         field = fields[key][1]
         if not field.description:
             raise SystemExit(f"{table.__name__}.{key} needs a Field(description=...).")
-        meaning = field.description.replace("|", r"\|")
-        lines.append(f"| `{key}` | {default_text(field)} | {meaning} |")
+        lines.append(f"| `{key}` | {default_text(field)} | {meaning_text(field)} |")
     return "\n".join(lines) + "\n"
 
 
