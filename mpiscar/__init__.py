@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from mpiscar.api import model, open_run, run, solve
 from mpiscar.errors import InputError, MpiscarError, Stopped, StoreError
+from mpiscar.progress.steps import track
 from mpiscar.store.published import Record
 from mpiscar.version import __version__
 from mpiscar.workflow.stage import Stage
@@ -59,6 +60,7 @@ __all__ = [
     "quench",
     "run",
     "solve",
+    "track",
 ]
 
 

@@ -1,7 +1,7 @@
 """Sizes, times, counts and tables as messages show them."""
 
 import io
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 _NEVER_WRAPPED = 100_000  # columns: the text also goes to files and pipes
 
@@ -28,6 +28,15 @@ def counted(number: int, noun: str, plural: str | None = None) -> str:
     ('1 rank', '1,200 batches')
     """
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def values_text(values: Mapping[str, object]) -> str:
+    """The values that a sweep gives its keys at one point.
+
+    >>> values_text({"model.n": 12, "seed": 1})
+    'model.n = 12, seed = 1'
+    """
+    return ", ".join(f"{key} = {value}" for key, value in values.items())
 
 
 def table_text(

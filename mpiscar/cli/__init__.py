@@ -48,17 +48,9 @@ def _is_collective(arguments: list[str]) -> bool:
     return bool(arguments) and arguments[0] in ("run", "plan", "verify", *stages)
 
 
-class _ToCurrentStderr(logging.StreamHandler):
-    """A progress bar replaces sys.stderr while it shows, so that lines print above it."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self.stream = sys.stderr
-        super().emit(record)
-
-
 def _log_progress(rank: int) -> None:
     logger = logging.getLogger("mpiscar")
-    logger.addHandler(_ToCurrentStderr())
+    logger.addHandler(logging.StreamHandler())
     logger.propagate = False
     logger.setLevel(logging.ERROR if rank else logging.INFO)
     logging.getLogger("mpiscar.every_rank").setLevel(logging.INFO)

@@ -15,7 +15,7 @@ app = typer.Typer(rich_markup_mode=None)
 
 @app.command()
 def status(run: RunFolder) -> None:
-    """Show a run's stages, slices, states, time left and SLURM jobs."""
+    """Show a run's share done, time left, stages and SLURM jobs."""
     from mpiscar.workflow.status import describe
 
     print(describe(run))
@@ -74,7 +74,7 @@ def supervise(
 ) -> None:
     """In a batch script: run a command, pass it SLURM's warning, and requeue the job if it stopped early."""
     from mpiscar.parallel.slurm.supervisor import supervise
-    from mpiscar.workflow.progress import last_saved
+    from mpiscar.workflow.saved import last_saved
 
     point = int(os.environ["SLURM_ARRAY_TASK_ID"]) if "SLURM_ARRAY_TASK_ID" in os.environ else None
     progress = partial(last_saved, run, point, every)

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from mpiscar.parallel.mpi.launcher import is_launched
+from mpiscar.progress.terminal import handlers_of
 
 _OTHERS_READ = stat.S_IRGRP | stat.S_IROTH
 _OTHERS_ENTER = stat.S_IXGRP | stat.S_IXOTH
@@ -36,13 +37,7 @@ def log_is_private(logger: logging.Logger, *, single_node: bool = True) -> bool:
     """Whether what `logger` writes stays out of all files that others can read. In doubt the answer is no."""
     if "ipykernel" in sys.modules:  # a notebook is saved with its output
         return False
-    return all(_handler_is_private(handler, single_node) for handler in _handlers(logger))
-
-
-def _handlers(logger: logging.Logger) -> Iterator[logging.Handler]:
-    yield from logger.handlers
-    if logger.propagate and logger.parent:
-        yield from _handlers(logger.parent)
+    return all(_handler_is_private(handler, single_node) for handler in handlers_of(logger))
 
 
 def _handler_is_private(handler: logging.Handler, single_node: bool) -> bool:

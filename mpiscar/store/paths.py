@@ -12,6 +12,7 @@ class RunPaths:
 
         self.lock = folder / ".lock"
         self.joining = folder / ".joining"  # the lock by which the tasks of a job array take turns to start
+        self.progress = folder / ".progress.json"  # of the command that is running, or that stopped
         self.staging = folder / ".staging"  # emptied at each start
         self.unfinished = folder / ".unfinished"  # kept between starts: checkpoints, and batches of results
 

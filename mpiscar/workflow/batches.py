@@ -1,12 +1,12 @@
 """Map a function over the stored states. Workers read the store themselves; rank 0 commits what they return."""
 
 import logging
-import time
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
+from mpiscar.progress.steps import count_steps
 from mpiscar.results.states import States, StoreAddress
 from mpiscar.store.encoding import Columns
 from mpiscar.store.records import Batch
@@ -18,8 +18,6 @@ __all__ = ["Columns", "map_states", "pending_batches"]
 
 log = logging.getLogger(__name__)
 
-_REPORT_SECONDS = 10
-
 
 def pending_batches(store: Store, result: str) -> list[Batch]:
     return [batch for batch in store.batches() if not store.has_result(result, batch)]
@@ -27,6 +25,8 @@ def pending_batches(store: Store, result: str) -> list[Batch]:
 
 def map_states(context: Context, function: Callable[[States], Columns], *, result: str, name: str) -> None:
     """Measure the stored states on Dask's workers, a batch at a time. Batches that are done are skipped.
+
+    The states count as the steps of the stage's progress.
 
     Args:
         context: What the stage's `run` was given.
@@ -46,17 +46,14 @@ def map_states(context: Context, function: Callable[[States], Columns], *, resul
     if unmeasured:
         log.warning(f"{name}: {counted(unmeasured, 'state')} kept no vector, so their new columns stay empty.")
 
-    total = sum(len(states) for _, states in items)
-    done = 0
-    reported = time.monotonic()
+    total = sum(batch.stop - batch.start for batch in store.batches())
+    to_measure = [item for item in items if len(item[1])]
     task = partial(_on_batch, function, StoreAddress.of(store))
     columns: Columns = {}
-    for (batch, states), columns in context.workers.map(task, [item for item in items if len(item[1])], name=name):
-        store.write_result(result, batch, _whole_batch(columns, batch, states, store.earlier_result(result, batch)))
-        done += len(states)
-        if done == total or time.monotonic() - reported > _REPORT_SECONDS:
-            log.info(f"{name}: {done:,} of {total:,} states")
-            reported = time.monotonic()
+    with count_steps(total, "states", done=total - sum(len(states) for _, states in to_measure)) as steps:
+        for (batch, states), columns in context.workers.map(task, to_measure, name=name):
+            store.write_result(result, batch, _whole_batch(columns, batch, states, store.earlier_result(result, batch)))
+            steps.advance(len(states))
     nothing = {column: np.asarray(values)[:0] for column, values in columns.items()}
     for batch, states in (item for item in items if not len(item[1])):
         store.write_result(

@@ -1,13 +1,14 @@
 """What a stage is given."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 from mpiscar.basis.model import Model
 from mpiscar.communicator import SERIAL, Communicator
+from mpiscar.parallel.dashboard.link import Dashboard
 from mpiscar.parallel.dask.workers import Workers, open_workers
 from mpiscar.results.run import Run
 from mpiscar.store.paths import RunPaths
@@ -23,6 +24,7 @@ class Context:
     comm: Communicator  # all ranks in a collective stage, and otherwise this process alone
     networks: Path  # the points of a sweep share one such folder
     _workers: Workers | None = None
+    _dashboard: Dashboard | None = None
 
     @property
     def workers(self) -> Workers:
@@ -35,8 +37,10 @@ class Context:
     @contextmanager
     def on_root(self) -> Iterator["Context | None"]:
         """Collective. Rank 0 gets a context with workers, and the other ranks serve it and then get None."""
-        job, shared = self.job, self._workers
-        opened = nullcontext(shared) if shared else open_workers(self.comm, job.dask, job.slurm, self.folder)
+        job = self.job
+        opened: AbstractContextManager[Workers | None] = nullcontext(self._workers)
+        if self._workers is None:
+            opened = open_workers(self.comm, job.dask, job.slurm, self.folder, self._dashboard)
         with self.comm.led_by_root(), opened as workers:
             yield replace(self, comm=SERIAL, _workers=workers) if workers else None
 

@@ -6,6 +6,7 @@ import logging
 import time
 import zipfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +20,7 @@ from mpiscar.dynamics.settings import QuenchTable, RowsTable
 from mpiscar.errors import Stopped
 from mpiscar.files import write_atomically
 from mpiscar.parallel.stopping import check_stop
+from mpiscar.progress.steps import Steps, count_steps
 from mpiscar.results.quench import quench_of, summary
 from mpiscar.results.run import Run
 from mpiscar.results.sweep import Sweep
@@ -42,17 +44,17 @@ _CHECKPOINTS = "quench"
 _FIGURE = "quench"
 
 
-def _settings(job: Job) -> QuenchTable:
+def settings_of(job: Job) -> QuenchTable:
     """`mpiscar quench` takes a job with no `[quench]` too."""
     return job.quench or QuenchTable.model_construct()
 
 
 def check(job: Job, machine: Machine) -> None:
-    choose_resources(quench_of(job.model, _settings(job)), machine, _settings(job).device)
+    choose_resources(quench_of(job.model, settings_of(job)), machine, settings_of(job).device)
 
 
 def plan(job: Job, machine: Machine) -> str:
-    quench = quench_of(job.model, _settings(job))
+    quench = quench_of(job.model, settings_of(job))
     costs = estimate(quench, machine.ranks)
     return (
         f"Quench: {counted(len(quench.times), 'time')} in a space of about {counted(costs.dimension, 'state')}, with "
@@ -63,7 +65,7 @@ def plan(job: Job, machine: Machine) -> str:
 
 def inputs(job: Job) -> Any:
     """Rows of another run count by their amplitudes, since that run may be solved again."""
-    settings = _settings(job)
+    settings = settings_of(job)
     record = {key: value for key, value in settings.record().items() if key != "device"}
     if isinstance(settings.state, RowsTable):
         state = quench_of(job.model, settings).state
@@ -74,25 +76,36 @@ def inputs(job: Job) -> Any:
 def run(context: Context, name: str) -> QuenchRecord | None:
     """Collective. `name` is that of its checkpoints and of its curves in the store."""
     job, store, comm = context.job, context.store, context.comm
-    settings = _settings(job)
+    settings = settings_of(job)
     quench = quench_of(job.model, settings)
     machine = machine_for(job, context.folder, comm)
     resources = choose_resources(quench, machine, settings.device)
     folder = comm.bcast(store.checkpoint_folder(_CHECKPOINTS) if comm.rank == 0 else Path())
     checkpoints = _Checkpoints(folder, name, comm)
-    curves = evolve(
-        quench,
-        comm,
-        gpu=resources.gpu,
-        workspace_bytes=resources.workspace_bytes,
-        checkpoint=checkpoints.latest(),
-        progress=checkpoints.progress,
-    )
+    checkpoint, percent = checkpoints.latest()
+    times = len(quench.times)
+    unit = "times" if quench.needs_states else ""  # a fidelity alone comes at all times at once, from its moments
+    with count_steps(times, unit, done=times * percent // 100) as steps:
+        curves = evolve(
+            quench,
+            comm,
+            gpu=resources.gpu,
+            workspace_bytes=resources.workspace_bytes,
+            checkpoint=checkpoint,
+            progress=partial(_on_progress, steps, checkpoints),
+        )
     with comm.led_by_root():
         if comm.rank == 0:
             store.write_frame(name, {"time": quench.times, **curves.columns})
             store.remove_checkpoint(_CHECKPOINTS)
     return QuenchRecord(data=[name], found=summary(quench, curves))
+
+
+def _on_progress(
+    steps: Steps, checkpoints: "_Checkpoints", share: float, snapshot: Callable[[], Checkpoint | None]
+) -> None:
+    steps.reach(round(share * steps.total), share=share)
+    checkpoints.save_if_due(share, snapshot)
 
 
 class _Checkpoints:
@@ -104,12 +117,12 @@ class _Checkpoints:
         self._comm = comm
         self._saved_at = time.monotonic()
 
-    def latest(self) -> Checkpoint | None:
-        """None also where it is damaged, which the checksums of its archive show."""
+    def latest(self) -> tuple[Checkpoint | None, int]:
+        """With its percentage. None also where it is damaged, which the checksums of its archive show."""
         saved = self._folder.glob(f"*{self._ending}") if self._comm.rank == 0 else []
         path = self._comm.bcast(max(saved, default=None))
         if path is None:
-            return None
+            return None, 0
         try:
             with np.load(path, allow_pickle=False) as archive:
                 checkpoint = dict(archive)
@@ -117,11 +130,12 @@ class _Checkpoints:
             checkpoint = {}
         if not all(self._comm.allgather(bool(checkpoint))):
             log.warning("quench: its checkpoint is damaged, so it starts again")
-            return None
-        log.info(f"quench: resuming at {int(path.name[:3])}%")
-        return checkpoint
+            return None, 0
+        percent = int(path.name[:3])
+        log.info(f"quench: resuming at {percent}%")
+        return checkpoint, percent
 
-    def progress(self, share: float, snapshot: Callable[[], Checkpoint | None]) -> None:
+    def save_if_due(self, share: float, snapshot: Callable[[], Checkpoint | None]) -> None:
         try:
             check_stop(self._comm)
         except Stopped:
@@ -129,7 +143,6 @@ class _Checkpoints:
             raise
         if self._comm.bcast(time.monotonic() - self._saved_at > CHECKPOINT_SECONDS):
             self._save(share, snapshot)
-            log.info(f"quench: {share:.0%} is done")
 
     def _save(self, share: float, snapshot: Callable[[], Checkpoint | None]) -> None:
         checkpoint: Any = snapshot()

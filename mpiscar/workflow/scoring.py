@@ -1,6 +1,5 @@
 """Score every stored state with the run's networks, on the engine that the job names."""
 
-import logging
 import math
 import zlib
 from collections import defaultdict
@@ -13,6 +12,7 @@ import numpy as np
 from mpiscar.errors import InputError
 from mpiscar.files import digest
 from mpiscar.parallel.resources import memory_limit
+from mpiscar.progress.steps import Steps, count_steps
 from mpiscar.qcnn.engines import native
 from mpiscar.qcnn.engines.choice import Engine
 from mpiscar.qcnn.network import Network
@@ -28,8 +28,6 @@ from mpiscar.workflow.eigenstates import slice_column
 from mpiscar.workflow.job import Job
 from mpiscar.workflow.recipe import planned_network
 from mpiscar.workflow.training import network_files, provide_networks
-
-log = logging.getLogger(__name__)
 
 VERSION = 2
 """Of the engines' q and of the columns made from it. Raise it when they change, so that states are scored again."""
@@ -136,6 +134,7 @@ def _score_batch(engine: Engine, scorers: Scorers, states: States) -> Columns:
 
 def _score_large_states(context: Context, scorers: Scorers, pending: list[Batch], result: str) -> None:
     """Where a batch would be too long a task, cut it into states, and those into branches."""
+    divided = []
     for label in sorted({batch.slice.sector for batch in pending}):
         strings = context.model.lattice.words(context.model.sector(label).configurations())
         updates = max(native.plan(network, strings, 1).updates for network in scorers.voters)
@@ -143,18 +142,23 @@ def _score_large_states(context: Context, scorers: Scorers, pending: list[Batch]
             batches = [batch for batch in pending if batch.slice.sector == label]
             states = sum(batch.stop - batch.start for batch in batches)
             wanted = max(updates / TASK_UPDATES, context.workers.count / states, 1)
-            _score_in_parts(context, scorers, batches, 1 << math.ceil(math.log2(wanted)), result)
+            divided.append((batches, states, 1 << math.ceil(math.log2(wanted))))
+    with count_steps(sum(states * parts for _, states, parts in divided), "tasks") as steps:
+        for batches, _, parts in divided:
+            _score_in_parts(context, scorers, batches, parts, result, steps)
 
 
-def _score_in_parts(context: Context, scorers: Scorers, batches: list[Batch], parts: int, result: str) -> None:
+def _score_in_parts(
+    context: Context, scorers: Scorers, batches: list[Batch], parts: int, result: str, steps: Steps
+) -> None:
     items = [
         (batch, state, part) for batch in batches for state in range(batch.start, batch.stop) for part in range(parts)
     ]
     task = partial(_score_part, StoreAddress.of(context.store), scorers.networks, parts)
     shares: dict[Batch, dict[tuple[int, int], np.ndarray]] = defaultdict(dict)
-    for done, ((batch, state, part), share) in enumerate(context.workers.map(task, items, name="classify"), 1):
+    for (batch, state, part), share in context.workers.map(task, items, name="classify"):
         shares[batch][state, part] = share
-        log.info(f"classify: {done:,} of {len(items):,} tasks, {parts} to a state")
+        steps.advance()
         if len(shares[batch]) == (batch.stop - batch.start) * parts:
             ordered = np.array([value for _, value in sorted(shares.pop(batch).items())])
             scores = ordered.reshape(-1, parts, len(scorers.networks)).sum(axis=1).T

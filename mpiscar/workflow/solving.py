@@ -14,6 +14,7 @@ import numpy as np
 from mpiscar.communicator import Communicator
 from mpiscar.errors import InputError, MpiscarError, Stopped
 from mpiscar.parallel.stopping import check_stop
+from mpiscar.progress.steps import revise_forecast
 from mpiscar.spectrum.methods.exact_scars import ExactScars
 from mpiscar.spectrum.monitor import Monitor
 from mpiscar.spectrum.plan.planner import Output, Task
@@ -24,8 +25,11 @@ from mpiscar.store.table import StoredStates
 from mpiscar.store.writer import StoreWriter
 from mpiscar.text import counted, size_text, time_text
 from mpiscar.workflow.context import Context
+from mpiscar.workflow.forecast import stage_seconds, workload
 from mpiscar.workflow.job import Job
+from mpiscar.workflow.ordering import stages_for
 from mpiscar.workflow.planning import Plan, asks_for_no_neighbours, machine_for, make_plan
+from mpiscar.workflow.slice_tally import SliceTally, tallied
 from mpiscar.workflow.thinning import in_rounds
 
 log = logging.getLogger(__name__)
@@ -33,8 +37,6 @@ slice_log = logging.getLogger("mpiscar.every_rank")
 
 Result = TypeVar("Result")
 
-_REPORT_SECONDS = 30
-_NEARLY_DONE = 0.95  # the share of the work is an estimate, and is shown no higher than this
 _MOST_EDGE_MOVES = 30  # each clears thousands of tolerances
 
 
@@ -49,6 +51,8 @@ def solve(context: Context) -> None:
         log.info("diagonalize: the eigenstates are already stored")
     else:
         plan = make_plan(job, machine_for(job, store.folder, comm), comm, store.plans)
+        if comm.rank == 0:
+            _revise_forecast(job, plan)
         if unproved:
             _prove(plan, unproved, store, comm)
         for round_number in count():
@@ -62,6 +66,13 @@ def solve(context: Context) -> None:
     window = job.spectrum.window
     if window and not comm.bcast(comm.rank == 0 and len(StoredStates.read(store).rows)):
         raise InputError(f"The window {list(window)} holds no level. Widen it, or use a target and a count.")
+
+
+def _revise_forecast(job: Job, plan: Plan) -> None:
+    """Only the survey tells how many levels a window holds."""
+    if job.spectrum.window is not None:
+        levels = {label: plan.surveys[label].density.between(*job.spectrum.window) for label in plan.sectors}
+        revise_forecast(stage_seconds(job, stages_for(job), workload(job, plan.machine.ranks, levels)))
 
 
 def _refuse_to_pass_scars_off_as_all_levels(job: Job, store: StoreWriter) -> None:
@@ -96,24 +107,30 @@ def _solve_missing(plan: Plan, context: Context) -> list[BadEdge]:
     tasks = plan.tasks(done)
     if comm.rank == 0:
         store.set_plans(plan.sectors.values())
-    if tasks:
-        log.info(
-            f"diagonalize: {len(keys) - len(done)} of {len(keys)} slices to solve on {counted(comm.size, 'rank')}, "
-            f"{time_text(totals(tasks, plan.machine)[0])}"
-        )
+    if not tasks:
+        return []
+    seconds, _ = totals(tasks, plan.machine)
+    log.info(
+        f"diagonalize: {len(keys) - len(done)} of {len(keys)} slices to solve on {counted(comm.size, 'rank')}, "
+        f"{time_text(seconds)}"
+    )
 
     def solve_and_store(own: Sequence[Task], group: Communicator) -> Iterator[BadEdge]:
         started = time.monotonic()
-        for outcome in solve_tasks(plan.model, own, plan.request, plan.machine, group, partial(_monitor, store)):
+        make_monitor = partial(_monitor, store, tally)
+        for outcome in solve_tasks(plan.model, own, plan.request, plan.machine, group, make_monitor):
             if isinstance(outcome, BadEdge):
                 yield outcome
             else:
                 _store_slice(outcome, store, started)
+                if outcome.comm.rank == 0:
+                    tally.slice_stored()
             started = time.monotonic()
 
     bad_edges: set[BadEdge] = set()
-    for some in in_rounds(context, tasks):
-        bad_edges.update(_on_groups(solve_and_store, some, plan, comm))
+    with tallied(tasks, seconds, len(done), comm, store.paths.staging) as tally:
+        for some in in_rounds(context, tasks):
+            bad_edges.update(_on_groups(solve_and_store, some, plan, comm))
     return sorted(bad_edges, key=lambda bad: (bad.sector, bad.edge))
 
 
@@ -155,7 +172,8 @@ def _prove(plan: Plan, unproved: list[SliceKey], store: StoreWriter, comm: Commu
     log.info(f"diagonalize: proving the counts of {counted(len(unproved), 'stored slice')}")
 
     def count_levels(own: Sequence[Task], group: Communicator) -> Iterator[tuple[SliceKey, int | None]]:
-        for task, levels in count_tasks(plan.model, own, plan.request, plan.machine, group, partial(_monitor, store)):
+        make_monitor = partial(_monitor, store, None)
+        for task, levels in count_tasks(plan.model, own, plan.request, plan.machine, group, make_monitor):
             yield from ((_key(task, output), levels) for output in task.outputs)
 
     counts = _on_groups(count_levels, plan.tasks(set(store.slices()) - set(unproved), on_disk=True), plan, comm)
@@ -167,37 +185,15 @@ def _prove(plan: Plan, unproved: list[SliceKey], store: StoreWriter, comm: Commu
             store.discard_slice(key)
 
 
-def _monitor(store: StoreWriter, task: Task, comm: Communicator) -> Monitor:
+def _monitor(store: StoreWriter, tally: SliceTally | None, task: Task, comm: Communicator) -> Monitor:
     key = _key(task, task.outputs[0])
     return Monitor(
         task.cost.vectors,
         comm,
         check_stop=partial(check_stop, comm),
-        report=ProgressLog(key) if comm.rank == 0 else lambda _: None,
+        report=tally.begin(task, _name(key)) if tally and comm.rank == 0 else lambda _: None,
         folder=None if task.method.whole_block else store.checkpoint_path(key),
     )
-
-
-class ProgressLog:
-    """Says now and then how far a slice has got, and how long the rest will take at this start's pace."""
-
-    def __init__(self, key: SliceKey) -> None:
-        self._key = key
-        self._first: tuple[float, float] | None = None  # a time, and the share done by then
-        self._reported = time.monotonic()
-
-    def __call__(self, share: float) -> None:
-        now = time.monotonic()
-        if self._first is None or share < self._first[1]:
-            if self._first is None and share > 0:
-                slice_log.info(f"{_name(self._key)}: resuming from its checkpoint, at {min(share, _NEARLY_DONE):.0%}")
-            self._first = (now, share)
-        began, first_share = self._first
-        if now - self._reported > _REPORT_SECONDS and share > first_share:
-            shown = min(share, _NEARLY_DONE)
-            left = (1 - shown) * (now - began) / (share - first_share)
-            slice_log.info(f"{_name(self._key)}: {shown:.0%} done, about {time_text(max(left, 1))} left")
-            self._reported = now
 
 
 def _key(task: Task, output: Output) -> SliceKey:

@@ -23,22 +23,34 @@ if TYPE_CHECKING:
     from mpiscar.workflow.context import Context
     from mpiscar.workflow.job import Job
 
+# What a stage is taken to cost if it does not say: a moment, and a light pass over the stored states.
+_USUAL_SECONDS = 1.0
+_USUAL_AMPLITUDE_SECONDS = 3e-8
+
 
 @dataclass(frozen=True)
-class Unit:
-    """A piece of work that is saved alone. `saved` is when, or None. `weight` is in proportion to its work."""
+class Workload:
+    """The size of a run, as far as it is known. `sectors` holds each one's stored states and its dimension."""
 
-    weight: float
-    saved: float | None
+    sectors: Sequence[tuple[float, float]]
+    ranks: int
+    workers: int
+
+    @property
+    def states(self) -> float:
+        return sum(states for states, _ in self.sectors)
+
+    def amplitudes(self, power: float = 1.0) -> float:
+        """The sum over the stored states of their sector's dimension to this power."""
+        return sum(states * dimension**power for states, dimension in self.sectors)
 
 
 @dataclass(frozen=True)
 class StageStatus:
-    """A line of `mpiscar status`. The time left is estimated from `units`."""
+    """A line of `mpiscar status`."""
 
     finished: bool
     detail: str = ""
-    units: Sequence[Unit] = ()
 
 
 class Stage:
@@ -85,6 +97,17 @@ class Stage:
         """What it adds to the text of `mpiscar plan`."""
         return ""
 
+    def seconds(self, job: Job, load: Workload) -> float:
+        """Roughly how long it takes, which is its weight in the run's progress. It must be quick.
+
+        Once `run` reports steps, through `map_states` or `track`, their pace takes the place of this.
+        """
+        return _USUAL_SECONDS + _USUAL_AMPLITUDE_SECONDS * load.amplitudes() / load.workers
+
+    def common_work(self, job: Job) -> Any:
+        """JSON values, for the progress of a sweep: of the points that give equal ones, only the first takes time."""
+        return None
+
     def inputs(self, job: Job) -> Any:
         """Every setting and file content that its result depends on, as JSON values. It must be quick.
 
@@ -121,7 +144,7 @@ class Stage:
 
     def status(self, store: Store) -> StageStatus:
         """Its line of `mpiscar status`. It must be quick, and may be called while another process writes."""
-        from mpiscar.workflow.progress import status_over_batches
+        from mpiscar.workflow.saved import status_over_batches
 
         return status_over_batches(store, self.name)
 

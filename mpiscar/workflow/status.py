@@ -6,13 +6,13 @@ from pathlib import Path
 from mpiscar.errors import MpiscarError
 from mpiscar.parallel.slurm import commands as slurm
 from mpiscar.parallel.slurm.submission import LOGS, Submission
+from mpiscar.progress.snapshot import SavedProgress, Snapshot
 from mpiscar.store.identity import model_text
 from mpiscar.store.manifest import Manifest, Point
 from mpiscar.store.paths import RunPaths
 from mpiscar.store.store import Store
-from mpiscar.store.units import METADATA
-from mpiscar.text import time_text
-from mpiscar.workflow.progress import active_since, seconds_left, status_over_batches
+from mpiscar.text import values_text
+from mpiscar.workflow.saved import is_running, status_over_batches
 from mpiscar.workflow.stage import StageStatus
 from mpiscar.workflow.stages import STAGES
 
@@ -31,22 +31,36 @@ def describe(folder: Path) -> str:
 
 
 def _run(folder: Path) -> list[str]:
-    store, since = Store(folder), active_since(folder)
+    store = Store(folder)
+    running = is_running(folder)
+    snapshot = _snapshot(folder)
     listed = {name: _status(store, name) for name in store.stages}
-    current = _current(listed) if since else None
+    at_work = _at_work(listed, snapshot) if running else {}
     rows = []
     for name, stage in listed.items():
         state = "done" if stage.finished else "partly done" if stage.detail else "to do"
-        detail = stage.detail
-        if since and name == current:
+        if name in at_work:
             state = "running"
-            began = max(since, (store.root / METADATA).stat().st_mtime)
-            if (left := seconds_left(stage.units, began)) is not None:
-                detail += f", about {time_text(max(left, 1))} left"
-        rows.append(f"  {name:13}{state:13}{detail}".rstrip())
+        rows.append(f"  {name:13}{state:13}{at_work.get(name) or stage.detail}".rstrip())
     finished = all(stage.finished for stage in listed.values())
-    verdict = "running" if since else "finished" if finished else "not running; `mpiscar run` continues it"
-    return [f"{folder}: {model_text(store.job['model'])}, {verdict}", *rows]
+    verdict = "running" if running else "finished" if finished else "not running; `mpiscar run` continues it"
+    title = f"{folder}: {model_text(store.job['model'])}, {verdict}"
+    return [title, *rows, *_progress(folder, snapshot, running=running, finished=finished)]
+
+
+def _snapshot(folder: Path) -> Snapshot | None:
+    saved = SavedProgress.read(RunPaths(folder).progress)
+    return saved.snapshot if saved else None
+
+
+def _progress(folder: Path, snapshot: Snapshot | None, *, running: bool, finished: bool) -> list[str]:
+    """The line that the command itself shows."""
+    report = RunPaths(folder).report
+    if running:
+        return [f"progress: {snapshot.text()}"] if snapshot else []
+    if finished:
+        return [f"progress: 100%. The report is {report}"] if report.is_file() else []
+    return [f"progress: the last command stopped at {snapshot.percent}%"] if snapshot else []
 
 
 def _status(store: Store, name: str) -> StageStatus:
@@ -54,11 +68,11 @@ def _status(store: Store, name: str) -> StageStatus:
     return STAGES[name].status(store) if name in STAGES else status_over_batches(store, name)
 
 
-def _current(listed: dict[str, StageStatus]) -> str | None:
-    """A command may skip a stage, so one that has begun goes before one that merely comes first."""
-    unfinished = [name for name, stage in listed.items() if not stage.finished]
-    last_saved = {name: max((unit.saved or 0 for unit in listed[name].units), default=0) for name in unfinished}
-    return max(unfinished, key=last_saved.__getitem__, default=None)
+def _at_work(listed: dict[str, StageStatus], snapshot: Snapshot | None) -> dict[str, str]:
+    """The running stage with its steps. A point of a sweep has no snapshot, so its first open stage stands in."""
+    if snapshot:
+        return {stage.name: stage.steps for stage in snapshot.stages if stage.state == "running"}
+    return dict.fromkeys([name for name, stage in listed.items() if not stage.finished][:1], "")
 
 
 def _sweep(folder: Path) -> list[str]:
@@ -68,13 +82,13 @@ def _sweep(folder: Path) -> list[str]:
     lines = [f"{folder}: a sweep of {len(points):,} points, " + ", ".join(f"{n:,} {s}" for s, n in counts.items())]
     open_points = [(number, state) for number, state in enumerate(states) if state not in ("done", "to do")]
     for number, state in open_points[:_MOST_POINTS_SHOWN]:
-        values = ", ".join(f"{key} = {value}" for key, value in points[number].values.items())
-        lines.append(f"  point {number} ({values}): {state}")
-    if counts["done"] == len(points):
+        lines.append(f"  point {number} ({values_text(points[number].values)}): {state}")
+    finished = counts["done"] == len(points)
+    if finished:
         table = RunPaths(folder).sweep_table
         joined = table.is_file()
         lines.append(f"  tables: {table}" if joined else "  `mpiscar run` joins the points' tables")
-    return lines
+    return lines + _progress(folder, _snapshot(folder), running=is_running(folder), finished=finished)
 
 
 def _point_state(point: Point) -> str:
@@ -89,7 +103,7 @@ def _point_state(point: Point) -> str:
     left = [name for name in store.stages if name not in store.published and name not in final]
     if not left:
         return "done"
-    return f"{'running' if active_since(point.folder) else 'partly done'}: {', '.join(left)} to go"
+    return f"{'running' if is_running(point.folder) else 'partly done'}: {', '.join(left)} to go"
 
 
 def _queue(submission: Submission, folder: Path) -> list[str]:

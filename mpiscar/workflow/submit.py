@@ -20,7 +20,7 @@ from mpiscar.workflow import sizing
 from mpiscar.workflow.job import Job
 from mpiscar.workflow.opening import refuse_another_job, refuse_foreign_folder
 from mpiscar.workflow.ordering import is_current
-from mpiscar.workflow.progress import active_since
+from mpiscar.workflow.saved import is_running
 from mpiscar.workflow.stages import STAGES
 
 _PURPOSES = {
@@ -158,7 +158,7 @@ def _refuse_a_second_submission(folder: Path) -> None:
     if queued:
         numbers = " ".join(dict.fromkeys(job.number for job in queued))
         raise InputError(f"{folder} already has jobs in the queue. Wait for them, or run: scancel {numbers}")
-    if active_since(folder):
+    if is_running(folder):
         raise InputError(f"Another mpiscar process is writing to {folder}. Wait for it to end.")
 
 

@@ -109,7 +109,7 @@ def starts(folder):
     print_header("Mode", "Starts that ran their tasks, of 20")
     with ExitStack() as stack:
         stack.enter_context(servers.quiet_dask())
-        cluster = servers.local_cluster(servers.LOOPBACK, credentials, servers.Dashboard(), threads=1)
+        cluster = servers.local_cluster(servers.LOOPBACK, credentials, servers.DaskPages(), threads=1)
         address = stack.enter_context(cluster).scheduler_address
         pool, runs = stack.enter_context(ThreadPoolExecutor(3)), {}
         for mode, launcher in modes.items():

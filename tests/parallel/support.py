@@ -18,6 +18,7 @@ import mpiscar
 from mpiscar.communicator import SERIAL
 from mpiscar.parallel.dask.workers import open_workers
 from mpiscar.parallel.settings import DaskTable, SlurmTable
+from mpiscar.parallel.task_steps import report_steps
 from tests.support import ROOT, command, write_job
 
 MODEL = {"name": "xorx", "n": 9, "delta": 0.1}
@@ -31,8 +32,8 @@ def wait_for(condition, seconds=200):
     return found
 
 
-def workers_in(folder, **settings):
-    return open_workers(SERIAL, DaskTable(**{"dashboard_port": 0} | settings), SlurmTable(), folder)
+def workers_in(folder, dashboard=None, **settings):
+    return open_workers(SERIAL, DaskTable(**settings), SlurmTable(), folder, dashboard)
 
 
 def raise_it(error):
@@ -47,6 +48,11 @@ def die_once(folder, number):
         wait_for((folder / "taken 4").exists)
         os.kill(os.getpid(), signal.SIGKILL)
     return number * number
+
+
+def step_and_wait(path, steps):
+    """Reports its steps until the file says that they have arrived."""
+    wait_for(lambda: report_steps(steps) or path.exists())
 
 
 def wait_for_file(path, _):

@@ -11,7 +11,7 @@ import pytest
 import mpiscar
 from mpiscar.errors import MpiscarError
 from mpiscar.parallel.dask import tls
-from mpiscar.parallel.dask.dashboard import Dashboard
+from mpiscar.parallel.dask.pages import DaskPages
 from mpiscar.parallel.dask.servers import local_cluster, quiet_dask
 from mpiscar.store.results import read_journal
 from tests.parallel.support import can_unshare, wait_for
@@ -41,7 +41,7 @@ def test_on_three_ranks(solved, tmp_path):
 
 def test_on_an_existing_scheduler(solved, tmp_path):
     credentials, pem = tls.new_credentials(), tmp_path / "cluster.pem"
-    with quiet_dask(), local_cluster("127.0.0.1", credentials, Dashboard(), threads=1) as theirs:
+    with quiet_dask(), local_cluster("127.0.0.1", credentials, DaskPages(), threads=1) as theirs:
         address = theirs.scheduler_address
         arguments = solved.copy(tmp_path, dask={"scheduler": address, "tls_ca_file": pem.name, "tls_cert": pem.name})
         pem.write_text("no key")

@@ -1,8 +1,6 @@
 """`Workers`, on real Dask schedulers."""
 
 import errno
-import io
-import logging
 import math
 import os
 import signal
@@ -23,7 +21,7 @@ from mpiscar.parallel.cores import usable_cores
 from mpiscar.parallel.dask import tls
 from mpiscar.parallel.mpi.groups import GroupFailed
 from tests.hardware.loopback import loopback_only
-from tests.parallel.support import die_once, raise_it, wait_for, wait_for_file, workers_in
+from tests.parallel.support import die_once, raise_it, step_and_wait, wait_for, wait_for_file, workers_in
 
 
 def listening(process):
@@ -97,7 +95,7 @@ def test_local_workers_are_private_and_a_lost_one_costs_its_task(tmp_path, monke
     with workers_in(tmp_path, mode="local", workers=1) as workers:
         assert workers.count == 1
         opened = set().union(*map(listening, {me, *me.children()} - children)) - ports
-        assert len(opened) == 3  # the scheduler, its dashboard and the worker, which has no pages
+        assert len(opened) == 3  # the scheduler, its pages and the worker, which has none
         assert {address.ip for address in opened} == {"127.0.0.1"}
 
         address = workers._pool.client.scheduler.address
@@ -162,21 +160,17 @@ def test_a_closed_connection_does_not_break_the_next_one():
             healthy.recv(1)
 
 
-def test_a_terminal_gets_a_progress_bar_and_a_file_none(tmp_path, monkeypatch, caplog):
-    class Terminal(io.StringIO):
-        def isatty(self):
-            return True
+@pytest.mark.parametrize("mode", ["serial", "threads", pytest.param("local", marks=pytest.mark.slow)])
+def test_the_steps_of_a_task_arrive_while_it_runs(tmp_path, mode):
+    heard = set()
 
-    caplog.set_level(logging.INFO, "mpiscar")
-    monkeypatch.setenv("TERM", "xterm")
-    shown = []
-    for stream in (Terminal(), io.StringIO()):
-        monkeypatch.setattr(sys, "stderr", stream)
-        with workers_in(tmp_path, mode="serial") as workers:
-            list(workers.map(abs, range(7), name="measure"))
-        shown.append(stream.getvalue())
-    assert "measure" in shown[0] and "7/7" in shown[0]
-    assert shown[1] == ""
+    def hear(item, done):
+        heard.add((item, done))
+        (tmp_path / "heard").touch()
+
+    with workers_in(tmp_path, mode=mode) as workers:
+        list(workers.map(partial(step_and_wait, tmp_path / "heard"), [7], name="step", on_steps=hear))
+    assert heard == {(7, 7)}
 
 
 BLAS_THREADS = """

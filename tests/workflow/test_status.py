@@ -17,8 +17,6 @@ from mpiscar.store.writer import StoreWriter
 from mpiscar.workflow import doctor
 from mpiscar.workflow.job import Job
 from mpiscar.workflow.pipeline import run_job
-from mpiscar.workflow.progress import seconds_left
-from mpiscar.workflow.stage import Unit
 from mpiscar.workflow.status import describe
 from tests.parallel.support import MODEL
 from tests.qcnn.test_aer import needs_aer_mpi
@@ -54,12 +52,6 @@ def test_status_follows_a_run(solved, tmp_path):
 
     shutil.rmtree(slices[0])
     assert rows(run)["diagonalize"].startswith(f"partly done {len(slices) - 1} of {len(slices)} slices")
-
-
-def test_time_left_comes_from_this_starts_pace():
-    units = [Unit(50, saved=1), Unit(10, saved=1010), Unit(30, saved=1020), Unit(100, saved=None)]
-    assert seconds_left(units, since=1000, now=1025) == 100 * 20 / 40 - 5
-    assert seconds_left(units, since=2000, now=2001) is None
 
 
 def test_status_of_a_sweep(solved, tmp_path):

@@ -16,6 +16,7 @@ from mpiscar.hardware.fakes.density import outcome_probabilities
 from mpiscar.hardware.fakes.noise import ChainNoise
 from mpiscar.hardware.folder import CampaignFolder, Counts
 from mpiscar.parallel.stopping import check_stop
+from mpiscar.progress.steps import track
 
 log = logging.getLogger(__name__)
 
@@ -50,9 +51,7 @@ def simulate(folder: CampaignFolder, campaign: Campaign, backend: BackendV2, noi
     own shots and its own Pauli realisations.
     """
     shared: dict[tuple[Suppression, CircuitKey], np.ndarray] = {}
-    for planned in campaign.jobs:
-        if folder.collected(planned):
-            continue
+    for planned in track([planned for planned in campaign.jobs if not folder.collected(planned)], "jobs"):
         check_stop()
         counts = {}
         for key in planned.circuits:

@@ -13,7 +13,7 @@ from distributed.deploy.spec import ProcessInterface
 
 from mpiscar.errors import MpiscarError
 from mpiscar.parallel.dask import tls
-from mpiscar.parallel.dask.dashboard import Dashboard
+from mpiscar.parallel.dask.pages import DaskPages
 from mpiscar.parallel.dask.pools import WORKER_MODULE, Launch, Pool, worker_variables
 from mpiscar.parallel.dask.servers import allow_connections, reachable_host, scheduler_options, starting_dask
 from mpiscar.parallel.settings import DaskTable, SlurmTable, parse_time
@@ -60,10 +60,10 @@ def on_queued_jobs(launch: Launch, site: SlurmTable) -> Pool:
     allow_connections(jobs)
     logs = launch.folder.resolve() / LOGS
     logs.mkdir(exist_ok=True)
-    dashboard = Dashboard()
+    pages = DaskPages()
     with starting_dask():
-        cluster = _new_cluster(launch.settings, site, dashboard, logs)
-    client = launch.connect(cluster, dashboard)
+        cluster = _new_cluster(launch.settings, site, pages, logs)
+    client = launch.connect(cluster, pages)
     cluster.scale(jobs=jobs)
     asked = time.monotonic()
 
@@ -80,14 +80,14 @@ def on_queued_jobs(launch: Launch, site: SlurmTable) -> Pool:
     return Pool(client, 1, revive, f"Their logs are in {logs}.")
 
 
-def _new_cluster(settings: DaskTable, site: SlurmTable, dashboard: Dashboard, logs: Path) -> _Cluster:
+def _new_cluster(settings: DaskTable, site: SlurmTable, pages: DaskPages, logs: Path) -> _Cluster:
     threads = settings.threads or 1
     credentials = tls.new_credentials()
     memory = parse_size(site.memory) if site.memory else threads * _BYTES_PER_THREAD
     host = reachable_host(settings.interface)
     return _Cluster(
         job_cls=_Job,  # type: ignore[arg-type]
-        scheduler_options=scheduler_options(dashboard, settings.dashboard_port) | {"host": host, "port": 0},
+        scheduler_options=scheduler_options(pages) | {"host": host, "port": 0},
         protocol="tls",
         security=tls.security(credentials),
         credentials=credentials,

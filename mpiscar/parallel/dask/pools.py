@@ -17,8 +17,9 @@ from threadpoolctl import threadpool_limits
 
 from mpiscar.errors import InputError, MpiscarError
 from mpiscar.parallel.cores import CoreShare, on_node_cores, usable_cores
+from mpiscar.parallel.dashboard.link import LOOPBACK, Dashboard
 from mpiscar.parallel.dask import tls
-from mpiscar.parallel.dask.dashboard import LOOPBACK, Dashboard
+from mpiscar.parallel.dask.pages import DaskPages
 from mpiscar.parallel.dask.servers import allow_connections, in_background, local_cluster, new_worker, reachable_host
 from mpiscar.parallel.mpi.launcher import users_environment
 from mpiscar.parallel.settings import DaskTable
@@ -49,22 +50,23 @@ class Launch:
     settings: DaskTable
     core_share: CoreShare
     folder: Path
+    dashboard: Dashboard | None = None
 
-    def connect(self, cluster: SpecCluster, dashboard: Dashboard) -> Client:
+    def connect(self, cluster: SpecCluster, pages: DaskPages) -> Client:
         self.stack.enter_context(cluster)
-        dashboard.announce(self.stack, self.folder, single_node=self.core_share.single_node)
+        if self.dashboard:
+            self.stack.enter_context(self.dashboard.with_dask(pages.port, pages.prefix))
         return self.stack.enter_context(Client(cluster, set_as_default=False))
 
     def start_cluster(self, credentials: str, *, workers: int, single_node: bool, threads: int = 0) -> Client:
         """A scheduler that is ready for so many workers. With `threads`, one of them is in this process."""
         allow_connections(workers)
         host = LOOPBACK if single_node else reachable_host(self.settings.interface)
-        dashboard = Dashboard()
-        start = partial(local_cluster, host, credentials, dashboard, port=self.settings.dashboard_port)
+        pages = DaskPages()
         if not threads:
-            return self.connect(start(), dashboard)
+            return self.connect(local_cluster(host, credentials, pages), pages)
         _before_own_worker(self.stack)
-        client = self.connect(start(threads=threads), dashboard)
+        client = self.connect(local_cluster(host, credentials, pages, threads=threads), pages)
         self.stack.callback(tasks_unwanted.set)
         return client
 
@@ -197,5 +199,5 @@ def existing(launch: Launch) -> Pool:
             "runs, and that dask.tls_ca_file, dask.tls_cert and dask.tls_key are its credentials."
         ) from None
     launch.stack.enter_context(client)
-    log.info(f"dask: dashboard at {client.dashboard_link}")
+    log.info(f"dask: your scheduler's own pages are at {client.dashboard_link}")
     return Pool(client)

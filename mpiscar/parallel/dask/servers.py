@@ -1,4 +1,4 @@
-"""Dask's scheduler and worker as we run them: TLS only, a private dashboard, and quiet.
+"""Dask's scheduler and worker as we run them: TLS only, private pages, and quiet.
 
 Both always get an explicit host. Without one Dask listens everywhere, and guesses its address from a public one.
 """
@@ -10,7 +10,6 @@ import os
 import resource
 import socket
 import threading
-import warnings
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
@@ -22,8 +21,9 @@ from distributed.comm import get_address_host
 from distributed.utils import get_ip, get_ip_interface
 
 from mpiscar.errors import InputError, MpiscarError
+from mpiscar.parallel.dashboard.link import LOOPBACK
 from mpiscar.parallel.dask import tls
-from mpiscar.parallel.dask.dashboard import LOOPBACK, Dashboard
+from mpiscar.parallel.dask.pages import DaskPages
 
 START_SECONDS = 120
 
@@ -116,9 +116,7 @@ def allow_connections(workers: int) -> None:
 def starting_dask() -> Iterator[None]:
     """Turns a failure to start into one message."""
     try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Port .* is already in use")  # it takes a free one
-            yield
+        yield
     except (OSError, RuntimeError) as error:
         raise MpiscarError(
             f"Dask could not start on {socket.gethostname()}: {error.__cause__ or error}. "
@@ -126,20 +124,18 @@ def starting_dask() -> Iterator[None]:
         ) from None
 
 
-def scheduler_options(dashboard: Dashboard, port: int) -> dict[str, Any]:
-    """Dask's own dashboard is off, since `dashboard` adds the plots when they are first asked for."""
-    return {"dashboard": False, "dashboard_address": f"{LOOPBACK}:{port}", "plugins": [dashboard]}
+def scheduler_options(pages: DaskPages) -> dict[str, Any]:
+    """Dask's own dashboard is off, since `pages` adds the plots when they are first asked for."""
+    return {"dashboard": False, "dashboard_address": f"{LOOPBACK}:0", "plugins": [pages]}
 
 
-def local_cluster(
-    host: str, credentials: str, dashboard: Dashboard, *, port: int = 0, threads: int = 0
-) -> LocalCluster:
-    """A scheduler in this process, and with `threads` a worker too. Others may join it. `port` is the dashboard's."""
+def local_cluster(host: str, credentials: str, pages: DaskPages, *, threads: int = 0) -> LocalCluster:
+    """A scheduler in this process, and with `threads` a worker too. Others may join it."""
     with starting_dask():
         return LocalCluster(
             host=host,
             security=tls.security(credentials),
-            scheduler_kwargs=scheduler_options(dashboard, port),
+            scheduler_kwargs=scheduler_options(pages),
             worker_class=WorkerWithoutPages,
             n_workers=1 if threads else 0,
             threads_per_worker=max(threads, 1),

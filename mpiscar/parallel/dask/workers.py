@@ -16,10 +16,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from mpiscar.communicator import Communicator
 from mpiscar.errors import MpiscarError
 from mpiscar.parallel.cores import CoreShare, usable_cores
+from mpiscar.parallel.dashboard.link import Dashboard
 from mpiscar.parallel.mpi.groups import GroupFailed
-from mpiscar.parallel.progress_bar import progress_bar
 from mpiscar.parallel.settings import DaskTable, SlurmTable
 from mpiscar.parallel.stopping import check_stop
+from mpiscar.parallel.task_steps import in_turn, steps_sent_to
+from mpiscar.progress.steps import count_steps
 
 if TYPE_CHECKING:
     from distributed import Client, Future
@@ -36,7 +38,6 @@ REPORT_NAME = "dask-performance.html"
 _MOST_THREADS = 8  # past this, the Python between the kernels would hold threads back
 _LEAST_IN_FLIGHT = 256
 _IN_FLIGHT_PER_THREAD = 4
-_MOST_SHOWN = 10_000
 _MOST_LOSSES = 3  # for each worker, with no task finished in between
 _POLL_SECONDS = 0.1
 _FETCH_SECONDS = 5
@@ -58,6 +59,7 @@ class Workers:
         dask: DaskTable,
         slurm: SlurmTable,
         folder: Path,
+        dashboard: Dashboard | None,
     ):
         self._stack = stack
         self._comm = comm
@@ -65,6 +67,9 @@ class Workers:
         self._dask = dask
         self._slurm = slurm
         self._folder = folder
+        self._dashboard = dashboard
+        self._topic = f"mpiscar-steps-{uuid.uuid4().hex}"
+        self._listeners: dict[str, Callable[[int, int], None]] = {}  # for each group of tasks that is running
         self._losses = 0
 
     @cached_property
@@ -84,9 +89,17 @@ class Workers:
         return 1 if self.mode == "serial" else max(1, sum(self._pool.client.nthreads().values()))
 
     def map(
-        self, function: Callable[[Item], Result], items: Sequence[Item], *, name: str
+        self,
+        function: Callable[[Item], Result],
+        items: Sequence[Item],
+        *,
+        name: str,
+        on_steps: Callable[[Item, int], None] = lambda item, done: None,
     ) -> Iterator[tuple[Item, Result]]:
-        """Yield (item, function(item)) as each finishes. `name` labels the dashboard's and the terminal's bars.
+        """Yield (item, function(item)) as each finishes. `name` labels the tasks in Dask's plots.
+
+        The tasks count as the stage's steps, unless the caller counts its own. `on_steps` gets what a running task
+        gives to `report_steps`, perhaps on another thread and late.
 
         A task's error is raised at once, as it is. A failed MPI group's is raised after the other tasks are done.
         """
@@ -94,14 +107,14 @@ class Workers:
             return
         task: Callable[[Item], Result | GroupFailed] = partial(_attempt, function)
         if self.mode == "serial":
-            outcomes = ((item, task(item)) for item in items)
+            outcomes = in_turn(task, items, on_steps=on_steps)
         else:
-            outcomes = self._map_on_dask(self._pool.client, task, items, name)
+            outcomes = self._map_on_dask(self._pool.client, task, items, name, on_steps)
         failure = None
         in_a_row = 0
-        with progress_bar(name, len(items)) as advance, closing(outcomes):
+        with count_steps(len(items), "tasks") as steps, closing(outcomes):
             for item, result in outcomes:
-                advance()
+                steps.advance()
                 if isinstance(result, GroupFailed):
                     failure = result
                     in_a_row += 1
@@ -115,7 +128,12 @@ class Workers:
             raise failure
 
     def _map_on_dask(
-        self, client: "Client", function: Callable[[Item], Result], items: Sequence[Item], name: str
+        self,
+        client: "Client",
+        function: Callable[[Item], Result],
+        items: Sequence[Item],
+        name: str,
+        on_steps: Callable[[Item, int], None],
     ) -> Generator[tuple[Item, Result], None, None]:
         """Tasks are sent in waves, so that the scheduler never holds a whole large stage."""
         wave = max(_LEAST_IN_FLIGHT, _IN_FLIGHT_PER_THREAD * self.count) // 2
@@ -123,34 +141,38 @@ class Workers:
         waiting = iter(range(len(items)))
         running: dict[Future, int] = {}
         finished: queue.SimpleQueue[Future] = queue.SimpleQueue()
-        shown = _ShownResults()
+        self._listeners[group] = lambda number, done: on_steps(items[number], done)
         try:
             for _ in items:
                 numbers = list(islice(waiting, wave)) if len(running) <= wave else []
                 if numbers:
                     # Dask would search bare items for tasks and collections.
-                    tasks = [partial(function, items[number]) for number in numbers]
+                    tasks = [
+                        partial(_on_worker, function, items[number], self._topic, (group, number)) for number in numbers
+                    ]
                     futures = client.map(_on_one_core, tasks, key=[(group, number) for number in numbers])
                     for future, number in zip(futures, numbers, strict=True):
                         running[future] = number
                         future.add_done_callback(finished.put)
-                future, result = self._next_result(finished, shown, name)
+                future, result = self._next_result(finished, name)
                 number = running.pop(future)
-                shown.add(future)
+                future.release()
                 yield items[number], result
         finally:
-            shown.release()
+            del self._listeners[group]
             for future in running:
                 future.release()
 
-    def _next_result(
-        self, finished: "queue.SimpleQueue[Future]", shown: "_ShownResults", name: str
-    ) -> "tuple[Future, Any]":
+    def _hear(self, event: tuple[float, Any]) -> None:
+        _, (group, number, done) = event
+        if listener := self._listeners.get(group):
+            listener(number, done)
+
+    def _next_result(self, finished: "queue.SimpleQueue[Future]", name: str) -> "tuple[Future, Any]":
         from distributed import KilledWorker
         from distributed.client import FutureCancelledError
 
         while True:
-            shown.release_if_any_is_lost()
             self._tend(self._pool)
             try:
                 future = finished.get(timeout=_POLL_SECONDS)
@@ -187,12 +209,15 @@ class Workers:
 
     @cached_property
     def _pool(self) -> "Pool":
+        if self._dashboard:  # first, since two threads must not both load Tornado
+            self._dashboard.open()
         from distributed import performance_report
 
         from mpiscar.parallel.dask.servers import quiet_dask
 
         self._stack.enter_context(quiet_dask())
         pool = self._start()
+        pool.client.subscribe_topic(self._topic, self._hear)
         threads = self._wait_for_workers(pool)
         log.info(f"dask: mode {self.mode}, workers {len(threads)}, threads {sum(threads)}")
         if self._dask.performance_report:
@@ -216,7 +241,7 @@ class Workers:
     def _start(self) -> "Pool":
         from mpiscar.parallel.dask import pools
 
-        launch = pools.Launch(self._stack, self._dask, self._core_share, self._folder)
+        launch = pools.Launch(self._stack, self._dask, self._core_share, self._folder, self._dashboard)
         match self.mode:
             case "slurm":
                 from mpiscar.parallel.dask.jobqueue import on_queued_jobs
@@ -233,29 +258,12 @@ class Workers:
         return pools.through_srun(launch)
 
 
-class _ShownResults:
-    """Futures whose results we have. The dashboard's progress bar counts only those that a client still holds."""
+def _on_worker(function: Callable[[Item], Result], item: Item, topic: str, key: tuple[str, int]) -> Result:
+    """The task's steps travel as Dask's events."""
+    from distributed import get_worker
 
-    def __init__(self) -> None:
-        self._futures: list[Future] = []
-        self._next_look = 0.0
-
-    def add(self, future: "Future") -> None:
-        if len(self._futures) == _MOST_SHOWN:
-            self.release()
-        self._futures.append(future)
-
-    def release_if_any_is_lost(self) -> None:
-        """Or Dask would compute again all that a lost worker held."""
-        if time.monotonic() < self._next_look:
-            return
-        self._next_look = time.monotonic() + _POLL_SECONDS
-        if any(future.status != "finished" for future in self._futures):
-            self.release()
-
-    def release(self) -> None:
-        while self._futures:
-            self._futures.pop().release()
+    with steps_sent_to(lambda done: get_worker().log_event(topic, [*key, done])):
+        return function(item)
 
 
 def _on_one_core(task: Callable[[], Result]) -> Result:
@@ -280,7 +288,9 @@ def _scheduler_lost() -> MpiscarError:
 
 
 @contextmanager
-def open_workers(comm: Communicator, dask: DaskTable, slurm: SlurmTable, folder: Path) -> Iterator[Workers | None]:
+def open_workers(
+    comm: Communicator, dask: DaskTable, slurm: SlurmTable, folder: Path, dashboard: Dashboard | None = None
+) -> Iterator[Workers | None]:
     """Collective. Rank 0 gets the workers; the other ranks serve it, and get None once it is done."""
     core_share = CoreShare.of(comm)
     if threading.current_thread() is threading.main_thread():
@@ -288,7 +298,7 @@ def open_workers(comm: Communicator, dask: DaskTable, slurm: SlurmTable, folder:
     with ExitStack() as stack:
         if comm.rank == 0:
             stack.callback(_call_ranks, comm, None)
-            yield Workers(stack, comm, core_share, dask, slurm, folder)
+            yield Workers(stack, comm, core_share, dask, slurm, folder, dashboard)
             return
         invitation = _await_call(comm)
         if invitation:

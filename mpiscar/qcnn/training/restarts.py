@@ -6,13 +6,15 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from mpiscar.errors import MpiscarError
 from mpiscar.files import read_json, write_json
 from mpiscar.parallel.stopping import check_stop
+from mpiscar.parallel.task_steps import in_turn, report_steps
+from mpiscar.progress.steps import count_steps
 from mpiscar.qcnn.network import FORMAT_VERSION, Network
 from mpiscar.qcnn.training.examples import Examples
 from mpiscar.qcnn.training.schedule import Schedule
@@ -21,11 +23,16 @@ from mpiscar.qcnn.training.trainer import Progress, Seed, Trained, Trainer
 log = logging.getLogger(__name__)
 
 ROUND_SECONDS = 15.0  # the most work that a crash loses
-_STEPS_BETWEEN_LOOKS = 5  # at the clock, and for a request to stop
+_STEPS_BETWEEN_LOOKS = 5  # at the clock and for a request to stop, and between reports of the steps
 _VECTORS = ("angles", "mean_gradient", "mean_square")
 
-Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[tuple[Any, Any]]]
-"""Gives (item, function(item)) for each item, in any order."""
+
+class Map(Protocol):
+    """Gives (item, function(item)) for each item, in any order. It may tell `on_steps` how far a task has got."""
+
+    def __call__(
+        self, function: Callable[[Any], Any], items: Sequence[Any], *, on_steps: Callable[[Any, int], None]
+    ) -> Iterable[tuple[Any, Any]]: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,32 +74,35 @@ def train(
     return min(run_restarts(runs).values(), key=lambda trained: trained.quality.cost(schedule))
 
 
-def _in_turn(function: Callable[[Any], Any], items: Sequence[Any]) -> Iterable[tuple[Any, Any]]:
-    return ((item, function(item)) for item in items)
-
-
 def run_restarts(
-    restarts: Sequence[Restart], *, spread: Map = _in_turn, checkpoints: Path | None = None
+    restarts: Sequence[Restart], *, spread: Map = in_turn, checkpoints: Path | None = None
 ) -> dict[Seed, Trained]:
     """Run each restart to its end, from its checkpoint in the folder `checkpoints` if it has one."""
     by_seed = {restart.seed: restart for restart in restarts}
     running = {restart.seed: _read_checkpoint(checkpoints, restart) if checkpoints else None for restart in restarts}
     total = sum(restart.schedule.steps for restart in restarts)
-    if resumed := sum(progress.step for progress in running.values() if progress):
+    reached = {seed: progress.step if progress else 0 for seed, progress in running.items()}
+    resumed = sum(reached.values())
+    if resumed:
         log.info(f"train: resuming after {resumed:,} of {total:,} steps")
     results: dict[Seed, Trained] = {}
     task = partial(_advance, by_seed, ROUND_SECONDS)
-    while running:
-        for (seed, _), (progress, trained) in spread(task, list(running.items())):
-            if checkpoints:
-                _write_checkpoint(checkpoints, progress)
-            running[seed] = progress
-            if trained:
-                results[seed] = trained
-                del running[seed]
-        if running:
-            left = sum(by_seed[seed].schedule.steps - progress.step for seed, progress in running.items() if progress)
-            log.info(f"train: {left:,} steps to go")
+    with count_steps(total, "steps", done=resumed) as steps:
+
+        def on_steps(item: tuple[Seed, Progress | None], step: int) -> None:
+            seed, _ = item
+            reached[seed] = max(reached[seed], step)
+            steps.reach(sum(reached.values()))
+
+        while running:
+            for item, (progress, trained) in spread(task, list(running.items()), on_steps=on_steps):
+                if checkpoints:
+                    _write_checkpoint(checkpoints, progress)
+                on_steps(item, progress.step)
+                running[progress.seed] = progress
+                if trained:
+                    results[progress.seed] = trained
+                    del running[progress.seed]
     return {seed: results[seed] for seed in by_seed}
 
 
@@ -108,6 +118,7 @@ def _advance(
     deadline = time.monotonic() + seconds
     while progress.step < steps:
         progress = trainer.advance(progress, min(progress.step + _STEPS_BETWEEN_LOOKS, steps))
+        report_steps(progress.step)
         check_stop()
         if time.monotonic() > deadline:
             break

@@ -7,8 +7,9 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from mpiscar.files import digest
+from mpiscar.progress.steps import portion
 from mpiscar.store.published import Record
-from mpiscar.workflow.stage import Stage
+from mpiscar.workflow.stage import Stage, Workload
 
 if TYPE_CHECKING:
     from mpiscar.analysis.columns import Column
@@ -29,6 +30,11 @@ class Analyze(Stage):
     def check(self, job: Job, machine: Machine) -> None:
         _results(job)
 
+    def seconds(self, job: Job, load: Workload) -> float:
+        from mpiscar.workflow import costs
+
+        return costs.analyze(job, load)
+
     def inputs(self, job: Job) -> Any:
         return list(_results(job))
 
@@ -36,8 +42,9 @@ class Analyze(Stage):
         from mpiscar.workflow.batches import map_states
 
         results = _results(context.job)
-        for result, columns in results.items():
-            map_states(context, partial(_measured, columns), result=result, name=self.name)
+        for number, (result, columns) in enumerate(results.items()):
+            with portion(1 / (len(results) - number)):
+                map_states(context, partial(_measured, columns), result=result, name=self.name)
         return Record(results=list(results))
 
     def sift(self, context: Context, keys: Sequence[SliceKey]) -> dict[SliceKey, Any]:

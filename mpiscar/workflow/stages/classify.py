@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from mpiscar.qcnn.records import Classification
-from mpiscar.workflow.stage import Stage
+from mpiscar.workflow.stage import Stage, Workload
 from mpiscar.workflow.stages.train import SCORING_KEYS
 
 if TYPE_CHECKING:
@@ -28,6 +28,11 @@ class Classify(Stage):
         from mpiscar.workflow.scoring import check
 
         check(job)
+
+    def seconds(self, job: Job, load: Workload) -> float:
+        from mpiscar.workflow import costs
+
+        return costs.classify(job, load)
 
     def inputs(self, job: Job) -> Any:
         from mpiscar.workflow import scoring

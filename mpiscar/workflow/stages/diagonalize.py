@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from mpiscar.workflow.stage import Stage, StageStatus
+from mpiscar.workflow.stage import Stage, StageStatus, Workload
 
 if TYPE_CHECKING:
     from mpiscar.spectrum.request import Machine
@@ -29,12 +29,17 @@ class Diagonalize(Stage):
             request = replace(request, method="exact-scars") if request.method == "auto" else request
         refuse_the_impossible(job.model.build(), request, machine)
 
+    def seconds(self, job: Job, load: Workload) -> float:
+        from mpiscar.workflow import costs
+
+        return costs.diagonalize(job, load)
+
     def run(self, context: Context) -> None:
         from mpiscar.workflow.solving import solve
 
         solve(context)
 
     def status(self, store: Store) -> StageStatus:
-        from mpiscar.workflow.progress import status_over_slices
+        from mpiscar.workflow.saved import status_over_slices
 
         return status_over_slices(store)

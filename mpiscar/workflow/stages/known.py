@@ -5,17 +5,23 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from mpiscar.scars.records import Judgement
-from mpiscar.workflow.stage import Stage, StageStatus
+from mpiscar.workflow.stage import Stage, StageStatus, Workload
 
 if TYPE_CHECKING:
     from mpiscar.store.store import Store
     from mpiscar.workflow.context import Context
+    from mpiscar.workflow.job import Job
 
 
 class Known(Stage):
     name = "known"
     needs = ("search", "analyze")
     version = 2
+
+    def seconds(self, job: Job, load: Workload) -> float:
+        from mpiscar.workflow import costs
+
+        return costs.known(job, load)
 
     def run(self, context: Context) -> Judgement:
         from mpiscar.workflow.judging import judge_stored

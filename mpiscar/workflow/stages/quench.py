@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from mpiscar.workflow.stage import Stage, StageStatus
+from mpiscar.workflow.stage import Stage, StageStatus, Workload
 
 if TYPE_CHECKING:
     from mpiscar.report.page import Section
@@ -34,6 +34,11 @@ class Quench(Stage):
         from mpiscar.workflow import quenching
 
         return quenching.plan(job, machine)
+
+    def seconds(self, job: Job, load: Workload) -> float:
+        from mpiscar.workflow import costs
+
+        return costs.quench(job, load)
 
     def inputs(self, job: Job) -> Any:
         from mpiscar.workflow import quenching

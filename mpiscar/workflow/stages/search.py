@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from mpiscar.workflow.stage import Stage
+from mpiscar.progress.steps import portion
+from mpiscar.workflow.stage import Stage, Workload
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -16,11 +17,18 @@ if TYPE_CHECKING:
     from mpiscar.workflow.context import Context
     from mpiscar.workflow.job import Job
 
+_MEASURING_SHARE = 0.7  # of the stage. The rest is the work on the suspects, which has no steps to count
+
 
 class Search(Stage):
     """It may turn the basis of a degenerate level, so whatever measures states comes after it."""
 
     name = "search"
+
+    def seconds(self, job: Job, load: Workload) -> float:
+        from mpiscar.workflow import costs
+
+        return costs.search(job, load)
 
     def inputs(self, job: Job) -> Any:
         from mpiscar.scars import rank
@@ -36,4 +44,5 @@ class Search(Stage):
     def run(self, context: Context) -> Discovery:
         from mpiscar.workflow.search import search_stored
 
-        return search_stored(context)
+        with portion(_MEASURING_SHARE):
+            return search_stored(context)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from mpiscar.qcnn.records import Training
-from mpiscar.workflow.stage import Stage, StageStatus
+from mpiscar.workflow.stage import Stage, StageStatus, Workload
 
 if TYPE_CHECKING:
     from mpiscar.store.store import Store
@@ -21,6 +21,20 @@ class Train(Stage):
     help = "Train the QCNN on the known scars."
     needs = ("known",)
     version = 2  # also of the key under which a network is kept
+
+    def seconds(self, job: Job, load: Workload) -> float:
+        from mpiscar.workflow import costs
+
+        return costs.train(job, load)
+
+    def common_work(self, job: Job) -> Any:
+        """Exact scars seldom change with the couplings, and points with the same scars share their network."""
+        from mpiscar.scars.towers import names_towers
+
+        model = job.model.build()
+        if not model.has_exact_scars or names_towers(model):
+            return None
+        return repr(model.lattice), [sector.label for sector in model.sectors], self.inputs(job)
 
     def inputs(self, job: Job) -> Any:
         from mpiscar.qcnn.network import Network

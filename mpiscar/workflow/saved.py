@@ -1,7 +1,5 @@
-"""How far a run has got, read from its small files alone, so that it is quick and takes no lock."""
+"""What a run has saved, read from its small files alone, so that it is quick and takes no lock."""
 
-import time
-from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,14 +9,12 @@ from mpiscar.store.manifest import Manifest
 from mpiscar.store.paths import RunPaths
 from mpiscar.store.results import read_journal
 from mpiscar.store.store import Store
-from mpiscar.store.units import METADATA
-from mpiscar.workflow.stage import StageStatus, Unit
+from mpiscar.workflow.stage import StageStatus
 
 
-def active_since(folder: Path) -> float | None:
-    """When the process that is writing to this run began, or None if there is none."""
-    lock = RunPaths(folder).lock
-    return _modified(lock) if is_locked(lock) else None
+def is_running(folder: Path) -> bool:
+    """Whether a process is writing to this run or sweep."""
+    return is_locked(RunPaths(folder).lock)
 
 
 def _modified(path: Path) -> float | None:
@@ -52,19 +48,14 @@ def chosen_points(count: int, point: int | None, every: int | None) -> range:
 
 
 def status_over_slices(store: Store) -> StageStatus:
-    slices = []
+    slices = store.slices()
+    solved = list(filter(store.has_slice, slices))
     states = 0
-    for key in store.slices():
-        plan = store.plans[key.sector]
-        saved = None
-        if store.has_slice(key):
-            saved = _modified(store.slice_path(key) / METADATA if store.has_vectors else store.root)
-            with suppress(StoreError):
-                states += store.slice_attributes(key)["states"]
-        slices.append(Unit(plan.blocks[plan.symmetry(key.block)] ** 2, saved))
-    solved = sum(unit.saved is not None for unit in slices)
-    detail = f"{solved:,} of {len(slices):,} slices, {states:,} states" if slices else ""
-    return StageStatus(store.diagonalized and solved == len(slices), detail, slices)
+    for key in solved:
+        with suppress(StoreError):
+            states += store.slice_attributes(key)["states"]
+    detail = f"{len(solved):,} of {len(slices):,} slices, {states:,} states" if slices else ""
+    return StageStatus(store.diagonalized and len(solved) == len(slices), detail)
 
 
 def status_over_batches(store: Store, stage: str) -> StageStatus:
@@ -74,22 +65,9 @@ def status_over_batches(store: Store, stage: str) -> StageStatus:
     if not entries and not (record or {}).get("results"):
         return StageStatus(record is not None)
     try:
-        batches = store.batches()
+        sizes = {batch: batch.stop - batch.start for batch in store.batches()}
     except StoreError:
         return StageStatus(False, "damaged")
-    saved = {entry.batch: entry.saved for entry in entries if entry.result == entries[-1].result}
-    units = [Unit(batch.stop - batch.start, saved.get(batch)) for batch in batches]
-    total = sum(unit.weight for unit in units)
-    done = total if record else sum(unit.weight for unit in units if unit.saved)
-    return StageStatus(record is not None, f"{done:,} of {total:,} states", units)
-
-
-def seconds_left(units: Sequence[Unit], since: float, now: float | None = None) -> float | None:
-    """At the rate of the units saved after `since`. None until there is one."""
-    recent = [(unit.weight, unit.saved) for unit in units if unit.saved and unit.saved > since]
-    if not recent:
-        return None
-    latest = max(saved for _, saved in recent)
-    pace = (latest - since) / sum(weight for weight, _ in recent)
-    remaining = sum(unit.weight for unit in units if not unit.saved)
-    return max(0.0, pace * remaining - ((now or time.time()) - latest))
+    saved = {entry.batch for entry in entries if entry.result == entries[-1].result}
+    done = sum(size for batch, size in sizes.items() if record or batch in saved)
+    return StageStatus(record is not None, f"{done:,} of {sum(sizes.values()):,} states")

@@ -1,0 +1,1 @@
+"""The page that shows a command's progress and Dask's plots, to the holder of a secret link."""

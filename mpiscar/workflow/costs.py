@@ -1,0 +1,113 @@
+"""Roughly how many seconds each of the package's stages takes, which is its weight in a run's progress.
+
+The constants are fitted to runs on the solver's reference core (spectrum/rates.py). An error here only bends the bar:
+a stage's measured pace takes over once it has begun. Each function imports what only its stage needs.
+"""
+
+import math
+from typing import TYPE_CHECKING
+
+from mpiscar.communicator import thread_count
+from mpiscar.spectrum.rates import DENSE_SECONDS, Work
+from mpiscar.workflow.job import Job
+from mpiscar.workflow.stage import Workload
+
+if TYPE_CHECKING:
+    from mpiscar.qcnn.network import Network
+    from mpiscar.qcnn.presets import TrainingPlan
+
+_LEAST_SECONDS = 0.1  # to open the store and publish a record
+_FIGURE_SECONDS = 0.7
+_WORTH_AN_ESTIMATE = 10_000  # configurations. A smaller quench is over before its matrix is sampled
+
+_USUAL_BLOCKS = 2  # of a sector, and so many for each site of a ring
+_SPARSE_SECONDS = 2e-9  # for each level, times its block's dimension to the power 3/2
+
+_PROBE_SECONDS = 0.5  # to start Dask, and to try the model on a short chain
+_SEARCH_SECONDS = 3e-9  # for each amplitude and site
+_ANALYSIS_SECONDS = 2e-8  # for each amplitude
+_ENTROPY_SECONDS = 1e-10  # for each state, times its sector's dimension to the power 3/2
+_STATE_SECONDS = 5e-5  # for the statistics of each state
+
+_STEP_SECONDS = 1.2e-9  # of training, for each angle and each amplitude of the network's register
+_STEP_ANGLE_SECONDS = 1.5e-6  # and for each angle alone
+_SCORING_NETWORKS = 5  # the best restart, those that vote with it, and the test
+_READOUT_SECONDS = 2e-13  # a sliding network's operator, for each angle and each amplitude of each input
+_WINDOW_SECONDS = 3e-9  # for each amplitude, window and network
+_GATE_SECONDS = 4e-11  # a whole-chain network on one state, for each angle and each amplitude of its register
+_AER_SLOWDOWN = 100
+
+
+def quench(job: Job, load: Workload) -> float:
+    from mpiscar.dynamics.costs import estimate
+    from mpiscar.results.quench import quench_of
+    from mpiscar.workflow.quenching import settings_of
+
+    if sum(dimension for _, dimension in load.sectors) < _WORTH_AN_ESTIMATE:
+        return _FIGURE_SECONDS
+    costs = estimate(quench_of(job.model, settings_of(job)), load.ranks)
+    return _FIGURE_SECONDS + Work(products=costs.seconds).seconds(load.ranks, thread_count())
+
+
+def diagonalize(job: Job, load: Workload) -> float:
+    """Until the planner has surveyed the blocks, which says far better."""
+    model = job.model.build()
+    blocks = _USUAL_BLOCKS * (model.n if model.lattice.ring else 1)
+    seconds = 0.0
+    for states, dimension in load.sectors:
+        dense = blocks * DENSE_SECONDS * (dimension / blocks) ** 3
+        sparse = states * _SPARSE_SECONDS * (dimension / blocks) ** 1.5
+        seconds += min(dense, sparse)
+    return _LEAST_SECONDS + (seconds + _ANALYSIS_SECONDS * load.amplitudes()) / load.ranks
+
+
+def search(job: Job, load: Workload) -> float:
+    return _PROBE_SECONDS + _SEARCH_SECONDS * job.model.n * load.amplitudes() / load.workers
+
+
+def analyze(job: Job, load: Workload) -> float:
+    seconds = _ANALYSIS_SECONDS * load.amplitudes() + _ENTROPY_SECONDS * load.amplitudes(1.5)
+    return _LEAST_SECONDS + seconds / load.workers
+
+
+def known(job: Job, load: Workload) -> float:
+    return _LEAST_SECONDS + _STATE_SECONDS * load.states
+
+
+def train(job: Job, load: Workload) -> float:
+    if job.qcnn.network:
+        return _LEAST_SECONDS
+    plan, network = _likely_training(job)
+    restarts = plan.restarts * job.qcnn.ensemble + 1  # one more is the test
+    step = len(network.angles) * (_STEP_ANGLE_SECONDS + _STEP_SECONDS * 2**network.qubits)
+    return _LEAST_SECONDS + math.ceil(restarts / load.workers) * plan.schedule.steps * step
+
+
+def classify(job: Job, load: Workload) -> float:
+    from mpiscar.qcnn.network import Network
+
+    network = Network.load(job.qcnn.network[0]) if job.qcnn.network else _likely_training(job)[1]
+    register = len(network.angles) * 2**network.qubits
+    count = len(job.qcnn.network) or max(job.qcnn.ensemble, _SCORING_NETWORKS)
+    if job.qcnn.engine != "native":
+        windows = job.model.n if network.sliding else 1
+        return _LEAST_SECONDS + _AER_SLOWDOWN * _GATE_SECONDS * register * windows * load.states / load.workers
+    if not network.sliding:
+        return _LEAST_SECONDS + count * _GATE_SECONDS * register * load.states / load.workers
+    on_each_worker = _READOUT_SECONDS * register * 2**network.inputs
+    return _LEAST_SECONDS + count * (on_each_worker + _WINDOW_SECONDS * job.model.n * load.amplitudes() / load.workers)
+
+
+def _likely_training(job: Job) -> "tuple[TrainingPlan, Network]":
+    """Only the search can tell for sure which scars there are to learn, if any."""
+    from mpiscar.qcnn.presets import training_plan
+    from mpiscar.scars.towers import names_towers
+    from mpiscar.workflow.recipe import wanted_window
+
+    model = job.model.build()
+    lattice = model.lattice
+    window = wanted_window(job)
+    plan = training_plan(
+        job.qcnn, sliding=bool(window), exact_scars=not names_towers(model), frozen_sites=bool(lattice.frozen)
+    )
+    return plan, plan.network(window or lattice.n, site_qubits=lattice.bits)

@@ -1,0 +1,101 @@
+"""What each stage of a command should take, before it runs. The progress weighs the stages by these seconds."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from mpiscar.errors import MpiscarError
+from mpiscar.files import digest
+from mpiscar.parallel.cores import own_cores
+from mpiscar.parallel.mpi.launcher import launched_size
+from mpiscar.progress.model import Forecast
+from mpiscar.store.manifest import Point
+from mpiscar.store.store import Store
+from mpiscar.text import values_text
+from mpiscar.workflow.job import Job
+from mpiscar.workflow.ordering import SOLVER, is_current, needs_eigenstates, stages_for
+from mpiscar.workflow.stage import Stage, Workload
+from mpiscar.workflow.thinning import thins
+
+TABLES = "tables"
+"""In the progress of a sweep, this stands among the stages for the joining of the points' tables."""
+
+_TABLE_SECONDS = 0.02  # for each point
+_WINDOW_SHARE = 0.02  # of a sector's levels: a guess, until the planner has surveyed the spectrum
+_SIFTED_SHARE = 0.9  # of the later stages' work, which the solver does where only some vectors are kept
+_SHARED_SECONDS = 0.05  # to find what another point of the sweep has made
+
+
+def workload(job: Job, ranks: int, levels: Mapping[int, float] | None = None) -> Workload:
+    """`levels` are the stored states of each sector. Left out, they are guessed from the job."""
+    dimensions = {sector.label: sector.dimension for sector in job.model.build().sectors}
+    if levels is None:
+        share = 1.0 if job.spectrum.window is None else _WINDOW_SHARE
+        count = job.spectrum.request().count
+        levels = {label: min(count, size) if count else share * size for label, size in dimensions.items()}
+    workers = (
+        1 if job.dask.mode == "serial" else job.dask.workers or (ranks if launched_size() > 1 else len(own_cores()))
+    )
+    return Workload([(float(levels[label]), float(dimensions[label])) for label in levels], ranks, workers)
+
+
+def stage_seconds(job: Job, stages: Iterable[Stage], load: Workload) -> dict[str, float]:
+    stages = list(stages)
+    seconds = {stage.name: float(stage.seconds(job, load)) for stage in stages}
+    if thins(job) and SOLVER in seconds:
+        for stage in stages:
+            if stage.name != SOLVER and not stage.final and needs_eigenstates([stage], job):
+                seconds[SOLVER] += _SIFTED_SHARE * seconds[stage.name]
+                seconds[stage.name] *= 1 - _SIFTED_SHARE
+    return seconds
+
+
+def run_forecast(job: Job, stages: Sequence[Stage], ranks: int, store: Store | None, point: str = "") -> Forecast:
+    finished = {stage.name for stage in stages if store and is_current(stage, job, store)}
+    if len(finished) == len(stages):  # estimates would load libraries that such a start has no use for
+        return Forecast(dict.fromkeys((stage.name for stage in stages), 1.0), finished, point)
+    load = workload(job, ranks, _stored_levels(store) if store and store.diagonalized else None)
+    return Forecast(stage_seconds(job, stages, load), finished, point)
+
+
+def _stored_levels(store: Store) -> dict[int, float] | None:
+    levels = dict.fromkeys(store.plans, 0.0)
+    with suppress(MpiscarError):
+        for key in store.slices():
+            levels[key.sector] += store.slice_attributes(key)["states"]
+        return levels
+    return None
+
+
+def point_forecasts(
+    sweep: Job, points: Sequence[Point], stages: Mapping[int, Sequence[Stage]], ranks: int
+) -> dict[int, Forecast]:
+    """For the points whose `stages` are given by their numbers, and which follow each other on so many ranks."""
+    forecasts = {}
+    made: set[str] = set()
+    for number in stages:
+        job = sweep.points()[number]
+        text = f"point {number} ({values_text(points[number].values)})"
+        own = run_forecast(job, stages[number], ranks, _store_in(points[number].folder), text)
+        seconds = dict(own.seconds)
+        for stage in stages[number]:
+            if (common := stage.common_work(job)) is not None:
+                key = digest(stage.name, common)
+                if key in made:
+                    seconds[stage.name] = _SHARED_SECONDS
+                made.add(key)
+        forecasts[number] = Forecast(seconds, own.finished, text)
+    return forecasts
+
+
+def closing_forecast(sweep: Job, last: str, ranks: int) -> Forecast:
+    """What rank 0 does once all points are done."""
+    load = workload(sweep, ranks)
+    final = {stage.name: stage.seconds(sweep, load) for stage in stages_for(sweep, last) if stage.final}
+    return Forecast({TABLES: _TABLE_SECONDS * len(sweep.points()), **final})
+
+
+def _store_in(folder: Path) -> Store | None:
+    with suppress(MpiscarError):
+        return Store(folder)
+    return None
