@@ -1,5 +1,6 @@
 """The `mpiscar` command. Heavy libraries load inside the commands that use them."""
 
+import atexit
 import gc
 import logging
 import os
@@ -14,6 +15,7 @@ from mpiscar.workflow.stages import STAGES
 
 def main() -> None:
     gc.set_threshold(100_000)  # the default spends a fifth of start-up scanning freshly imported modules
+    atexit.register(gc.freeze)  # or Python's last collections would scan every module, for 0.2 s
     prepare_process()
     rank = launched_rank()
     try:

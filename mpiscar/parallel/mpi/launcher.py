@@ -7,7 +7,8 @@ from pathlib import Path
 
 # On one host, shared memory is all that is needed: no network probing, and no open ports.
 # Open MPI 4 calls it vader, and 5 keeps that as a second name for sm.
-ON_ONE_HOST = {"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "self,vader"}
+# UCX is then unused, but would spend 0.4 s patching malloc and mmap as it loads.
+ON_ONE_HOST = {"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "self,vader", "UCX_MEM_EVENTS": "no"}
 _MARK = "MPISCAR_ON_ONE_HOST"  # says that they are ours, not the user's
 
 # Each launcher's variables for the size and the rank. In this order: under mpirun, SLURM's describe its daemons.
