@@ -37,6 +37,9 @@ _WINDOW_SECONDS = 3e-9  # for each amplitude, window and network
 _GATE_SECONDS = 4e-11  # a whole-chain network on one state, for each angle and each amplitude of its register
 _AER_SLOWDOWN = 100
 
+_REPORT_SECONDS = 2.0
+_POINT_SECONDS = 0.3  # for its part in a sweep's report
+
 
 def quench(job: Job, load: Workload) -> float:
     from mpiscar.dynamics.costs import estimate
@@ -96,6 +99,10 @@ def classify(job: Job, load: Workload) -> float:
         return _LEAST_SECONDS + count * _GATE_SECONDS * register * load.states / load.workers
     on_each_worker = _READOUT_SECONDS * register * 2**network.inputs
     return _LEAST_SECONDS + count * (on_each_worker + _WINDOW_SECONDS * job.model.n * load.amplitudes() / load.workers)
+
+
+def report(job: Job, load: Workload) -> float:
+    return _REPORT_SECONDS + _STATE_SECONDS * load.states + _POINT_SECONDS * len(job.points())
 
 
 def _likely_training(job: Job) -> "tuple[TrainingPlan, Network]":
