@@ -17,7 +17,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from mpiscar.progress.snapshot import Snapshot, StageProgress, State
-from mpiscar.progress.steps import Clock, RunningStage, running_stage
+from mpiscar.progress.steps import Clock, Estimate, RunningStage, running_stage
 
 _NEARLY_DONE = 0.99
 _START_UP_SECONDS = 2.0  # a stage's first run also loads libraries, which the later points of a sweep do not repeat
@@ -250,10 +250,13 @@ class Progress:
             earlier = sum(lane.earlier_seconds for lane in lanes) / len(lanes)
         return earlier + self._clock() - self._began - max(lane.excess_seconds for lane in lanes)
 
-    def _revise(self, seconds: dict[str, float]) -> None:
-        with self._lock:
-            later = (self._to_do.get(self._number, set()) & set(seconds)) - {self._name}
-            self._revisions = {name: seconds[name] - self._runs[self._number].seconds[name] for name in later}
+    def _revise(self, estimate: Estimate) -> None:
+        later = self._to_do.get(self._number, set()) - {self._name}
+        if later:
+            first = self._runs[self._number].seconds
+            revisions = {name: seconds - first[name] for name, seconds in estimate(later).items()}
+            with self._lock:
+                self._revisions = revisions
 
     def _corrected(self, name: str, forecast: float, revision: float = 0.0) -> float:
         """By how this stage went at a sweep's earlier points, or else by how the other stages have gone."""

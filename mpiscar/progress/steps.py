@@ -12,6 +12,8 @@ from mpiscar.errors import InputError
 Item = TypeVar("Item")
 
 Clock = Callable[[], float]
+Estimate = Callable[[Collection[str]], dict[str, float]]
+"""Gives the seconds of the stages with these names."""
 
 # The measured pace weighs as much as the forecast once it has been seen over this share of the steps, or this long.
 _TELLING_SHARE = 0.02
@@ -79,7 +81,7 @@ class RunningStage:
     Attributes:
         forecast: The seconds that it was expected to take.
         on_step: Called after each real step.
-        revise: Takes a better forecast for later stages: their seconds, by name.
+        revise: Takes a better forecast for the later stages.
         share: The part of it that is done, which never falls.
         found_seconds: What the steps that an earlier start did are worth.
         planned: The seconds that its counts expected, where they knew better than the forecast.
@@ -87,7 +89,7 @@ class RunningStage:
 
     forecast: float
     on_step: Callable[[], None] = lambda: None
-    revise: Callable[[dict[str, float]], None] = lambda _: None
+    revise: Callable[[Estimate], None] = lambda _: None
     clock: Clock = time.monotonic
     share: float = 0.0
     portion: float = 1.0
@@ -226,7 +228,7 @@ def portion(share: float) -> Iterator[None]:
         stage.portion = outer
 
 
-def revise_forecast(seconds: dict[str, float]) -> None:
-    """Say what the later stages of this run will take, by their names, now that more is known."""
+def revise_forecast(estimate: Estimate) -> None:
+    """Say what the later stages of this run will take, now that more is known."""
     if stage := running_stage.get():
-        stage.revise(seconds)
+        stage.revise(estimate)

@@ -24,18 +24,19 @@ _USUAL_BLOCKS = 2  # of a sector, and so many for each site of a ring
 _SPARSE_SECONDS = 2e-9  # for each level, times its block's dimension to the power 3/2
 
 _PROBE_SECONDS = 0.5  # to start Dask, and to try the model on a short chain
-_SEARCH_SECONDS = 3e-9  # for each amplitude and site
-_ANALYSIS_SECONDS = 2e-8  # for each amplitude
+_SEARCH_SECONDS = 2.3e-9  # for each amplitude and site
+_ANALYSIS_SECONDS = 4e-8  # for each amplitude
 _ENTROPY_SECONDS = 1e-10  # for each state, times its sector's dimension to the power 3/2
-_STATE_SECONDS = 5e-5  # for the statistics of each state
+_STATE_SECONDS = 1e-5  # for the statistics of each state
 
-_STEP_SECONDS = 1.2e-9  # of training, for each angle and each amplitude of the network's register
-_STEP_ANGLE_SECONDS = 1.5e-6  # and for each angle alone
+_GATE_STEP_SECONDS = 6e-6  # of training, for each gate
+_AMPLITUDE_STEP_SECONDS = 3e-9  # and for each amplitude of its register
 _SCORING_NETWORKS = 5  # the best restart, those that vote with it, and the test
-_READOUT_SECONDS = 2e-13  # a sliding network's operator, for each angle and each amplitude of each input
-_WINDOW_SECONDS = 3e-9  # for each amplitude, window and network
-_GATE_SECONDS = 4e-11  # a whole-chain network on one state, for each angle and each amplitude of its register
-_AER_SLOWDOWN = 100
+_READOUT_SHARE = 3.0  # of a circuit, for each input of a sliding network
+_WINDOW_SECONDS = 1e-8  # for each amplitude, window and network
+_CIRCUIT_SECONDS = 1.7e-10  # to score one state, for each gate and each amplitude of the register
+_AER_SLOWDOWN = 30
+_UNNAMED_SCAR_ODDS = 0.3  # until the verdict, a model that names no scar gets this part of the QCNN's weight
 
 _REPORT_SECONDS = 2.0
 _POINT_SECONDS = 0.3  # for its part in a sweep's report
@@ -82,27 +83,41 @@ def train(job: Job, load: Workload) -> float:
         return _LEAST_SECONDS
     plan, network = _likely_training(job)
     restarts = plan.restarts * job.qcnn.ensemble + 1  # one more is the test
-    step = len(network.angles) * (_STEP_ANGLE_SECONDS + _STEP_SECONDS * 2**network.qubits)
-    return _LEAST_SECONDS + math.ceil(restarts / load.workers) * plan.schedule.steps * step
+    step = len(network.gates) * (_GATE_STEP_SECONDS + _AMPLITUDE_STEP_SECONDS * 2**network.qubits)
+    seconds = math.ceil(restarts / load.workers) * plan.schedule.steps * step
+    return _LEAST_SECONDS + _odds_of_a_network(job, load) * seconds
 
 
 def classify(job: Job, load: Workload) -> float:
     from mpiscar.qcnn.network import Network
 
+    lattice = job.model.build().lattice
     network = Network.load(job.qcnn.network[0]) if job.qcnn.network else _likely_training(job)[1]
-    register = len(network.angles) * 2**network.qubits
-    count = len(job.qcnn.network) or max(job.qcnn.ensemble, _SCORING_NETWORKS)
+    networks = len(job.qcnn.network) or max(job.qcnn.ensemble, _SCORING_NETWORKS)
+    windows = lattice.n - network.sites + 1 if network.sliding and not lattice.ring else 1  # a ring's are all alike
+    circuit = _CIRCUIT_SECONDS * len(network.gates) * 2**network.qubits
     if job.qcnn.engine != "native":
-        windows = job.model.n if network.sliding else 1
-        return _LEAST_SECONDS + _AER_SLOWDOWN * _GATE_SECONDS * register * windows * load.states / load.workers
-    if not network.sliding:
-        return _LEAST_SECONDS + count * _GATE_SECONDS * register * load.states / load.workers
-    on_each_worker = _READOUT_SECONDS * register * 2**network.inputs
-    return _LEAST_SECONDS + count * (on_each_worker + _WINDOW_SECONDS * job.model.n * load.amplitudes() / load.workers)
+        seconds = _AER_SLOWDOWN * circuit * windows * load.states / load.workers
+    elif network.sliding:
+        readout = _READOUT_SHARE * circuit * 2**network.inputs  # each worker builds the operator
+        seconds = networks * (readout + _WINDOW_SECONDS * windows * load.amplitudes() / load.workers)
+    else:
+        seconds = networks * circuit * load.states / load.workers
+    return _LEAST_SECONDS + _odds_of_a_network(job, load) * seconds
 
 
 def report(job: Job, load: Workload) -> float:
     return _REPORT_SECONDS + _STATE_SECONDS * load.states + _POINT_SECONDS * len(job.points())
+
+
+def _odds_of_a_network(job: Job, load: Workload) -> float:
+    """A run that has found no scar in a part of the spectrum may still learn from those that its model names."""
+    from mpiscar.scars.towers import names_towers
+
+    model = job.model.build()
+    if job.qcnn.network or load.has_scars or model.has_exact_scars or names_towers(model):
+        return 1.0
+    return _UNNAMED_SCAR_ODDS if load.has_scars is None else 0.0
 
 
 def _likely_training(job: Job) -> "tuple[TrainingPlan, Network]":

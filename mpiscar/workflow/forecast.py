@@ -1,7 +1,8 @@
 """What each stage of a command should take, before it runs. The progress weighs the stages by these seconds."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from mpiscar.errors import MpiscarError
@@ -9,12 +10,14 @@ from mpiscar.files import digest
 from mpiscar.parallel.cores import own_cores
 from mpiscar.parallel.mpi.launcher import launched_size
 from mpiscar.progress.model import Forecast
+from mpiscar.scars.records import Judgement
 from mpiscar.store.manifest import Point
 from mpiscar.store.store import Store
 from mpiscar.text import values_text
 from mpiscar.workflow.job import Job
 from mpiscar.workflow.ordering import SOLVER, is_current, needs_eigenstates, stages_for
 from mpiscar.workflow.stage import Stage, Workload
+from mpiscar.workflow.stages import STAGES
 from mpiscar.workflow.thinning import thins
 
 TABLES = "tables"
@@ -23,6 +26,7 @@ TABLES = "tables"
 _TABLE_SECONDS = 0.02  # for each point
 _WINDOW_SHARE = 0.02  # of a sector's levels: a guess, until the planner has surveyed the spectrum
 _SIFTED_SHARE = 0.9  # of the later stages' work, which the solver does where only some vectors are kept
+_FINISHED_SECONDS = 1.0  # the weight of each stage of a run that is done
 _SHARED_SECONDS = 0.05  # to find what another point of the sweep has made
 
 
@@ -39,32 +43,35 @@ def workload(job: Job, ranks: int, levels: Mapping[int, float] | None = None) ->
     return Workload([(float(levels[label]), float(dimensions[label])) for label in levels], ranks, workers)
 
 
-def stage_seconds(job: Job, stages: Iterable[Stage], load: Workload) -> dict[str, float]:
-    stages = list(stages)
-    seconds = {stage.name: float(stage.seconds(job, load)) for stage in stages}
-    if thins(job) and SOLVER in seconds:
-        for stage in stages:
-            if stage.name != SOLVER and not stage.final and needs_eigenstates([stage], job):
-                seconds[SOLVER] += _SIFTED_SHARE * seconds[stage.name]
-                seconds[stage.name] *= 1 - _SIFTED_SHARE
+def stored_workload(job: Job, ranks: int, store: Store | None) -> Workload:
+    """With the states and the verdict that the store has, if any."""
+    if store is None or not store.diagonalized:
+        return workload(job, ranks)
+    levels = dict.fromkeys(store.plans, 0.0)
+    for key in store.slices():
+        with suppress(MpiscarError):
+            levels[key.sector] += store.slice_attributes(key)["states"]
+    judgement = store.record(Judgement)
+    return replace(workload(job, ranks, levels), has_scars=bool(judgement.known_states()) if judgement else None)
+
+
+def stage_seconds(job: Job, load: Workload, names: Collection[str]) -> dict[str, float]:
+    seconds = {name: float(STAGES[name].seconds(job, load)) for name in names}
+    for name in names if thins(job) else ():
+        if name != SOLVER and not STAGES[name].final and needs_eigenstates([STAGES[name]], job):
+            sifting = _SIFTED_SHARE * seconds[name]
+            seconds[name] -= sifting
+            if SOLVER in seconds:
+                seconds[SOLVER] += sifting
     return seconds
 
 
-def run_forecast(job: Job, stages: Sequence[Stage], ranks: int, store: Store | None, point: str = "") -> Forecast:
+def run_forecast(job: Job, stages: Sequence[Stage], ranks: int, store: Store | None) -> Forecast:
+    names = [stage.name for stage in stages]
     finished = {stage.name for stage in stages if store and is_current(stage, job, store)}
     if len(finished) == len(stages):  # estimates would load libraries that such a start has no use for
-        return Forecast(dict.fromkeys((stage.name for stage in stages), 1.0), finished, point)
-    load = workload(job, ranks, _stored_levels(store) if store and store.diagonalized else None)
-    return Forecast(stage_seconds(job, stages, load), finished, point)
-
-
-def _stored_levels(store: Store) -> dict[int, float] | None:
-    levels = dict.fromkeys(store.plans, 0.0)
-    with suppress(MpiscarError):
-        for key in store.slices():
-            levels[key.sector] += store.slice_attributes(key)["states"]
-        return levels
-    return None
+        return Forecast(dict.fromkeys(names, _FINISHED_SECONDS), finished)
+    return Forecast(stage_seconds(job, stored_workload(job, ranks, store), names), finished)
 
 
 def point_forecasts(
@@ -76,7 +83,7 @@ def point_forecasts(
     for number in stages:
         job = sweep.points()[number]
         text = f"point {number} ({values_text(points[number].values)})"
-        own = run_forecast(job, stages[number], ranks, _store_in(points[number].folder), text)
+        own = run_forecast(job, stages[number], ranks, _store_in(points[number].folder))
         seconds = dict(own.seconds)
         for stage in stages[number]:
             if (common := stage.common_work(job)) is not None:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from mpiscar.workflow.job import Job
 
 SOLVER = "diagonalize"
+JUDGE = "known"
 
 EVERYTHING = "run"
 """In place of a stage's name: all the stages that the job wants."""

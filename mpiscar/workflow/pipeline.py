@@ -16,6 +16,7 @@ from mpiscar.parallel.settings import DaskTable
 from mpiscar.parallel.stopping import check_stop
 from mpiscar.progress.model import Progress
 from mpiscar.progress.relay import relayed
+from mpiscar.progress.steps import revise_forecast
 from mpiscar.results.sweep import Sweep
 from mpiscar.store.manifest import Point
 from mpiscar.store.paths import RunPaths
@@ -25,11 +26,19 @@ from mpiscar.store.writer import StoreWriter, tidy
 from mpiscar.text import values_text
 from mpiscar.workflow.checks import check_early
 from mpiscar.workflow.context import Context
-from mpiscar.workflow.forecast import TABLES, closing_forecast, point_forecasts, run_forecast
+from mpiscar.workflow.forecast import (
+    TABLES,
+    closing_forecast,
+    point_forecasts,
+    run_forecast,
+    stage_seconds,
+    stored_workload,
+)
 from mpiscar.workflow.job import Job
 from mpiscar.workflow.opening import open_for_writing
 from mpiscar.workflow.ordering import (
     EVERYTHING,
+    JUDGE,
     SOLVER,
     is_current,
     key_of,
@@ -172,6 +181,8 @@ def _run_stages(
             for stage in neighbours:
                 with sharing.progress.stage(number, stage.name):
                     _run_stage(stage, context, sharing)
+                    if stage.name == JUDGE:  # whether there is anything to train on
+                        revise_forecast(lambda names: stage_seconds(job, stored_workload(job, comm.size, store), names))
     with comm.led_by_root():
         if comm.rank == 0:
             if not sharing.keep_vectors and _all_done(job, store):

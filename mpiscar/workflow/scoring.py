@@ -1,5 +1,6 @@
 """Score every stored state with the run's networks, on the engine that the job names."""
 
+import logging
 import math
 import zlib
 from collections import defaultdict
@@ -28,6 +29,8 @@ from mpiscar.workflow.eigenstates import slice_column
 from mpiscar.workflow.job import Job
 from mpiscar.workflow.recipe import planned_network
 from mpiscar.workflow.training import network_files, provide_networks
+
+log = logging.getLogger(__name__)
 
 VERSION = 2
 """Of the engines' q and of the columns made from it. Raise it when they change, so that states are scored again."""
@@ -142,7 +145,9 @@ def _score_large_states(context: Context, scorers: Scorers, pending: list[Batch]
             batches = [batch for batch in pending if batch.slice.sector == label]
             states = sum(batch.stop - batch.start for batch in batches)
             wanted = max(updates / TASK_UPDATES, context.workers.count / states, 1)
-            divided.append((batches, states, 1 << math.ceil(math.log2(wanted))))
+            parts = 1 << math.ceil(math.log2(wanted))
+            log.info(f"classify: sector {label} takes {states * parts:,} tasks, {parts} to a state")
+            divided.append((batches, states, parts))
     with count_steps(sum(states * parts for _, states, parts in divided), "tasks") as steps:
         for batches, _, parts in divided:
             _score_in_parts(context, scorers, batches, parts, result, steps)

@@ -27,7 +27,6 @@ from mpiscar.text import counted, size_text, time_text
 from mpiscar.workflow.context import Context
 from mpiscar.workflow.forecast import stage_seconds, workload
 from mpiscar.workflow.job import Job
-from mpiscar.workflow.ordering import stages_for
 from mpiscar.workflow.planning import Plan, asks_for_no_neighbours, machine_for, make_plan
 from mpiscar.workflow.slice_tally import SliceTally, tallied
 from mpiscar.workflow.thinning import in_rounds
@@ -72,7 +71,7 @@ def _revise_forecast(job: Job, plan: Plan) -> None:
     """Only the survey tells how many levels a window holds."""
     if job.spectrum.window is not None:
         levels = {label: plan.surveys[label].density.between(*job.spectrum.window) for label in plan.sectors}
-        revise_forecast(stage_seconds(job, stages_for(job), workload(job, plan.machine.ranks, levels)))
+        revise_forecast(partial(stage_seconds, job, workload(job, plan.machine.ranks, levels)))
 
 
 def _refuse_to_pass_scars_off_as_all_levels(job: Job, store: StoreWriter) -> None:

@@ -30,11 +30,19 @@ _USUAL_AMPLITUDE_SECONDS = 3e-8
 
 @dataclass(frozen=True)
 class Workload:
-    """The size of a run, as far as it is known. `sectors` holds each one's stored states and its dimension."""
+    """The size of a run, as far as it is known.
+
+    Attributes:
+        sectors: For each, how many states are stored and its dimension.
+        ranks: Of a collective stage.
+        workers: How many tasks of another stage run at once.
+        has_scars: None until the verdict.
+    """
 
     sectors: Sequence[tuple[float, float]]
     ranks: int
     workers: int
+    has_scars: bool | None = None
 
     @property
     def states(self) -> float:

@@ -67,7 +67,7 @@ def test_no_bar_ever_falls_whatever_the_forecasts_and_the_steps(seed):
     for number in runs:
         for name in "abc":
             with progress.stage(number, name):
-                revise_forecast({"c": 10 ** rng.uniform(-2, 3)})
+                revise_forecast(lambda names: {name: 10 ** rng.uniform(-2, 3) for name in sorted(names)})
                 for _ in range(rng.randrange(3)):
                     with portion(rng.choice([0.3, 1])), count_steps(20, "steps", done=rng.randrange(21)) as steps:
                         for _ in range(5):
