@@ -39,6 +39,15 @@ def values_text(values: Mapping[str, object]) -> str:
     return ", ".join(f"{key} = {value}" for key, value in values.items())
 
 
+def sentence(phrase: str) -> str:
+    """With a capital and a full stop.
+
+    >>> sentence("no QCNN was trained")
+    'No QCNN was trained.'
+    """
+    return f"{phrase[:1].upper()}{phrase[1:].removesuffix('.')}."
+
+
 def table_text(
     rows: Iterable[Sequence[object]], *, header: Sequence[str] = (), right: Collection[int] = (), indent: int = 0
 ) -> str:

@@ -22,8 +22,16 @@ from mpiscar.scars.towers import NO_OVERLAP
 JOBS = Path(__file__).parent.parent / "jobs" / "paper"
 
 # The paper's number for each figure that a job's own report draws: (job, figure).
-FROM_REPORTS = {number: ("xorx", f"fig{number}") for number in (2, 3, 5, 6, 9)}
-FROM_REPORTS |= {7: ("xorx-confined", "fig6"), 12: ("pxp", "fig12"), 13: ("ssh", "fig13")}
+FROM_REPORTS = {
+    2: ("xorx", "entropy"),
+    3: ("xorx", "revivals"),
+    5: ("xorx", "single-wall"),
+    6: ("xorx", "magnetisation"),
+    7: ("xorx-confined", "magnetisation"),
+    9: ("xorx", "bound-states"),
+    12: ("pxp", "towers"),
+    13: ("ssh", "towers"),
+}
 
 
 def fig4(sweep):

@@ -5,6 +5,7 @@ import json
 import shutil
 import subprocess
 import sys
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -57,6 +58,22 @@ def _toml(value):
     if isinstance(value, list | tuple):
         return "[" + ", ".join(map(_toml, value)) + "]"
     return json.dumps(value)
+
+
+@contextmanager
+def chromium():
+    """A browser that reaches nothing but this machine's loopback address."""
+    playwright = pytest.importorskip("playwright.sync_api")
+    program = shutil.which("chromium")
+    if not program:
+        pytest.skip("needs chromium on the PATH")
+    offline = ["--disable-background-networking", "--disable-component-update", "--no-proxy-server"]
+    offline.append("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
+    with (
+        playwright.sync_playwright() as driver,
+        driver.chromium.launch(executable_path=program, args=offline) as browser,
+    ):
+        yield browser
 
 
 def read_table(run):

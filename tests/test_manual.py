@@ -81,7 +81,7 @@ def test_the_papers_job_reproduces_the_papers_result(tmp_path):
         medians = table.query(f"sector == {sector}").groupby("marked").median(numeric_only=True)
         assert medians["entropy"][True] < medians["entropy"][False]
         assert medians["participation_ratio"][True] > medians["participation_ratio"][False]
-    assert (tmp_path / "runs/xorx/figures/fig2.png").stat().st_size
+    assert (tmp_path / "runs/xorx/figures/entropy.png").stat().st_size
 
 
 def test_the_readmes_python_finds_the_tower_unaided(tmp_path):

@@ -1,5 +1,7 @@
 """The `[analysis]` table: columns beyond the standard ones, and what the report draws."""
 
+from typing import Literal
+
 from pydantic import Field, field_validator
 
 from mpiscar.analysis.columns import COLUMNS, Column
@@ -22,6 +24,10 @@ class AnalysisTable(Table):
         gt=0,
         description="The standard deviation of the Gaussian in the report's densities of energies. By default it is "
         "the preset's, or 1% of the table's range.",
+    )
+    portraits: Literal["auto", "all"] = Field(
+        "auto",
+        description="Which states the report shows in detail. `auto` keeps a large run's page small and quick to make.",
     )
 
     @field_validator("operators")

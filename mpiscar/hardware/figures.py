@@ -1,4 +1,4 @@
-"""Figs. 10 and 11: a campaign's success rate along training, and its extrapolations to zero noise."""
+"""A campaign's success rate along training, and its extrapolations to zero noise."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -10,28 +10,64 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FormatStrFormatter, MaxNLocator, NullFormatter
 
 from mpiscar.hardware.mitigation.summary import Analysis, CampaignResults, Estimate, Fit, Level
-from mpiscar.report.style import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, SKY
+from mpiscar.report.style import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, SKY, CaptionedFigure, label_every_panel
 
 SCAR_COLOUR = BLUE
 PAULI_COLOUR = RED
 CONTROL_COLOURS = (GREEN, PURPLE, ORANGE, GREY, SKY)
 CONTROL_MARKERS = "s^vDP"
 
+_EXTRAPOLATIONS = {
+    "fidelity": "for a perfect input, by its fidelity",
+    "fold": "for a perfect input, by folding",
+    "circuit_fold": "for a perfect circuit",
+}
 
-def figures(results: CampaignResults) -> dict[str, Figure]:
-    """Fig. 10, and a Fig. 11 for each choice of twirling, decoupling and readout correction, by file stem."""
+
+def figures(results: CampaignResults) -> dict[str, CaptionedFigure]:
+    """By file stem. Each choice of twirling, decoupling and readout correction has a figure of its mitigation."""
     if not results.outcomes:
         return {}
-    drawn = {"fig10": training_figure(results, results.outcomes[0])}
+    first = results.outcomes[0]
+    caption = _training_caption(results, first)
+    drawn = {"hardware-training": CaptionedFigure("On hardware", caption, training_figure(results, first))}
     for index, analysis in enumerate(results.outcomes):
         suffix = "-" + analysis.label.lower().replace(", ", "-").replace(" ", "-") if index else ""
-        drawn[f"fig11{suffix}"] = mitigation_figure(results, analysis)
+        drawn[f"hardware-mitigation{suffix}"] = CaptionedFigure(
+            f"Error mitigation ({analysis.label})", _mitigation_caption(analysis), mitigation_figure(results, analysis)
+        )
     return drawn
 
 
+def _training_caption(results: CampaignResults, analysis: Analysis) -> str:
+    scar, *controls = analysis.p1
+    caption = (
+        "P1 is the share of a circuit's repetitions, or shots, that the network reads as a scar. A group is one round "
+        f"of all the circuits. On {results.label}, the scar has P1 = {analysis.p1[scar]}, and without noise "
+        f"{results.trained_noiseless[scar]:.4f}."
+    )
+    if controls:
+        highest = max(analysis.p1[control].value for control in controls)
+        caption += f" The controls, which are states that are no scars, reach at most {highest:.4f}."
+    return caption
+
+
+def _mitigation_caption(analysis: Analysis) -> str:
+    scar = next(iter(analysis.p1))
+    ends = [
+        f"{fit.zero_noise} {how}" for series, how in _EXTRAPOLATIONS.items() if (fit := analysis.fits[series].get(scar))
+    ]
+    outcome = f"becomes {'; '.join(ends)}" if ends else "has too few usable points to be extrapolated"
+    return (
+        "Noise is raised on purpose, by random Pauli gates or by folding a circuit U into U(U†U)^r, and then "
+        f"extrapolated to none. The scar's P1 of {analysis.p1[scar]} {outcome}. Errors are over the groups."
+    )
+
+
 def training_figure(results: CampaignResults, analysis: Analysis) -> Figure:
-    figure = _figure(results, analysis, (8.5, 3.9))
-    training, drift = figure.subplots(1, 2, sharey=True, width_ratios=(3, 2))
+    figure = _figure(results, analysis, (8.2, 3.9))
+    training, drift = figure.subplots(1, 2, sharey=True)
+    label_every_panel(figure)
     rows = analysis.sweeps["checkpoint"]
     steps = [row.level for row in rows]
     for index, state in enumerate(analysis.p1):
@@ -41,7 +77,7 @@ def training_figure(results: CampaignResults, analysis: Analysis) -> Figure:
         drift.plot(analysis.groups, analysis.by_group[state], ls="-", lw=0.6, **style)
     training.set(xlabel="training iteration", ylabel="$P_1$ (share of shots read as a scar)", ylim=(-0.04, 1.04))
     training.set_title("(a) along training", loc="left")
-    drift.set(xlabel="group")
+    drift.set(xlabel="group", ylabel="$P_1$")
     drift.set_title("(b) trained network, group by group", loc="left")
     drift.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     _legend(figure, analysis, Line2D([], [], ls="--", lw=0.9, color="black", label="without noise"))
@@ -51,8 +87,9 @@ def training_figure(results: CampaignResults, analysis: Analysis) -> Figure:
 def mitigation_figure(results: CampaignResults, analysis: Analysis) -> Figure:
     """The scar above and the controls below, each on its own scale."""
     folded = ["fold", "circuit_fold"] if len(analysis.sweeps["circuit_fold"]) > 1 else ["fold"]
-    figure = _figure(results, analysis, (6 + 2.5 * len(folded), 6.2))
+    figure = _figure(results, analysis, (3.9 * (1 + len(folded)), 6.6))
     axes = figure.subplots(2, 1 + len(folded), sharex="col", height_ratios=(3, 2))
+    label_every_panel(figure)
     for index, state in enumerate(analysis.p1):
         by_fidelity, *by_folds = axes[min(index, 1)]
         _fidelity_panel(by_fidelity, analysis, state, _style(index))
@@ -74,9 +111,8 @@ def mitigation_figure(results: CampaignResults, analysis: Analysis) -> Figure:
             top.axhline(aim, color="black", ls=":", lw=1, label=label)
         if top.get_legend_handles_labels()[0]:
             top.legend(loc="lower right" if name == "fidelity" else "lower left", frameon=False)
-        bottom.set_xlabel(xlabel)
-    axes[0, 0].set_ylabel("$P_1$ of the scar")
-    axes[1, 0].set_ylabel("$P_1$ of the controls")
+        top.set(xlabel=xlabel, ylabel="$P_1$ of the scar")
+        bottom.set(xlabel=xlabel, ylabel="$P_1$ of the controls")
     for axis in (axes[0, 0].yaxis, axes[1, 0].yaxis, axes[1, 0].xaxis):
         axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         axis.set_major_formatter(FormatStrFormatter("%g"))
@@ -94,7 +130,7 @@ def _figure(results: CampaignResults, analysis: Analysis, size: tuple[float, flo
     figure = Figure(figsize=size, layout="constrained")
     shots = f"{len(analysis.groups)} $\\times$ {results.shots:,} shots"
     backend = results.label.replace("$", r"\$")
-    figure.suptitle(f"{backend}, $n$ = {results.n}, {shots}, {analysis.label}")
+    figure.suptitle(f"{backend}, $n$ = {results.n}\n{shots}, {analysis.label}")
     return figure
 
 

@@ -172,7 +172,7 @@ def save_results(status: CampaignStatus) -> None:
     results = _results(status)
     write_atomically(status.folder.results_file, as_json({"format_version": _RESULTS_VERSION, **vars(results)}))
     with rc_context(RC):
-        for stem, figure in figures(results).items():
+        for stem, drawn in figures(results).items():
             image = io.BytesIO()
-            figure.savefig(image, format="png")
+            drawn.figure.savefig(image, format="png")
             write_atomically(status.folder.path / f"{stem}.png", image.getvalue())

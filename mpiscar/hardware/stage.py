@@ -15,15 +15,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_CAPTIONS = {
-    "fig10": ("On hardware", "The success rate of the scar and of each control, along training and group by group."),
-    "fig11": (
-        "Error mitigation",
-        "Extrapolations to a perfect input and to a perfect circuit. Errors are over the groups. They describe this "
-        "backend alone, and are not comparable with the paper's 63%, which came from another device.",
-    ),
-}
-
 
 class HardwareStage(Stage):
     """It has no command of its own, since `mpiscar hardware` has several."""
@@ -60,10 +51,6 @@ class HardwareStage(Stage):
         from mpiscar.hardware.actions import results
         from mpiscar.hardware.figures import figures
         from mpiscar.report.page import Picture
-        from mpiscar.report.style import CaptionedFigure
 
         found = results(context.job, context.folder)
-        return [
-            Picture.of(name, CaptionedFigure(*_CAPTIONS[name.partition("-")[0]], figure))
-            for name, figure in (figures(found) if found else {}).items()
-        ]
+        return [Picture.of(name, figure) for name, figure in figures(found).items()] if found else []

@@ -103,4 +103,4 @@ class PxpTable(LatticeTable):
             return {}
         model = self.build()
         modes = quasimodes(model) if model.sector().dimension <= _QUASIMODE_DIMENSION else None
-        return {"fig12": towers(findings, subspace="k_weight", quasimodes=modes)}
+        return {"towers": towers(findings, subspace="k_weight", quasimodes=modes)}

@@ -94,7 +94,7 @@ class XorxTable(ModelTable):
         from mpiscar.models import xorx_figures
 
         return {
-            "fig6": xorx_figures.magnetisation(self, findings),
-            "fig9": xorx_figures.subspace_weights(self, findings),
-            "fig5": xorx_figures.single_wall(self, findings),
+            "magnetisation": xorx_figures.magnetisation(self, findings),
+            "bound-states": xorx_figures.subspace_weights(self, findings),
+            "single-wall": xorx_figures.single_wall(self, findings),
         }

@@ -1,125 +1,165 @@
-"""What a run's page holds, and in which order. Figures that the paper has are named after its numbers."""
+"""What a run's page holds, and in which order."""
+
+from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from mpiscar.analysis.matching import NEIGHBOURS
-from mpiscar.report import general, towers
+from mpiscar.analysis.level_statistics import EDGE
+from mpiscar.report import general, levels, revivals, summary, towers
+from mpiscar.report.columns import OF_CANDIDATES, column_text
+from mpiscar.report.explorer import Portray, explorer
 from mpiscar.report.findings import Findings
-from mpiscar.report.page import Listing, Picture, Section
+from mpiscar.report.page import Facts, Listing, Picture, Section, Verdict
+from mpiscar.report.scars import MOST_TOWERS
+from mpiscar.text import sentence
 
-_MOST_ROWS = 100
-
-# The heading and the format of each column that a listing may show.
-_COLUMNS = {
-    "row": ("row", "d"),
-    "energy": ("energy", "z.4f"),
-    "sector": ("sector", "d"),
-    "block": ("block", ""),
-    "fragment": ("fragment", ".0f"),
-    "total_spin": ("total spin", "g"),
-    "tower": ("tower", ""),
-    "kind": ("kind", ""),
-    "source": ("source", ""),
-    "scars": ("scars", ",d"),
-    "spacing": ("spacing", ".4g"),
-    "lowest_energy": ("lowest energy", "z.4f"),
-    "highest_energy": ("highest energy", "z.4f"),
-    "mean_entropy": ("mean entropy", ".3f"),
-    "fidelity": ("first revival", ".3f"),
-    "period": ("period", ".4g"),
-    "significance": ("significance", "z.1f"),
-    "q": ("q", ".3f"),
-    "agreement": ("networks that mark it", ".0%"),
-    "entropy": ("entropy", ".3f"),
-    "matched_entropy": ("neighbours' entropy", ".3f"),
-    "participation_ratio": ("participation ratio", "#.3g"),
-    "reference_overlap": ("reference overlap", ".1e"),
-    "reason": ("reason", ""),
-    "ratios": ("ratios", ",d"),
-    "mean_ratio": ("mean", ".3f"),
-    "error": ("standard error", ".3f"),
-    "ensemble": ("ensemble", ""),
-    "expected": ("if chaotic", ".3f"),
-    "degeneracy": ("states", "d"),
-    "mean_q": ("mean q", ".3f"),
+_MOST_ROWS = 200
+_BEST = "Best candidate"
+_PLAINLY = {
+    "scars": "This model has eigenstates that do not behave thermally, far from the ends of its spectrum.",
+    "none": "The eigenstates that were examined all behave thermally.",
+    "undecided": "This run cannot tell whether the model has scars.",
+}
+_TRUST = {
+    "passed": "yes, as far as its test goes",
+    "failed": "no: it failed its test, so weigh the candidates by their entropy",
+    "inconclusive": "that is not known",
 }
 
 
-def sections(findings: Findings) -> list[Section]:
-    """The scars and the candidates lead. A listing with no rows is left out."""
-    first = [[_towers(findings)], [_scars(findings)], [_candidates(findings)]]
-    last = [[_level_statistics(findings), _degenerate_spaces(findings)]]
-    return [*_filled(first), *(_pictures(findings) if len(findings.states) else []), *_filled(last)]
+def verdict(findings: Findings) -> Verdict:
+    word = findings.scars.verdict
+    return Verdict(word, _PLAINLY[word], findings.scars.reason)
 
 
-def _filled(rows: list[list[Listing]]) -> list[Section]:
+def sections(
+    findings: Findings,
+    portray: Portray,
+    *,
+    figures: Sequence[Section],
+    facts: Mapping[str, str],
+    share: float,
+) -> list[Section]:
+    """The answers lead, then the scars and the candidates, and then what they rest on. Empty parts are left out.
+
+    Args:
+        findings: The run.
+        portray: Measures the states that are shown in detail.
+        figures: Those of `pictures`, and the stages' own sections.
+        facts: The stages' own sentences.
+        share: This run's part of the page.
+    """
+    tower_facts = findings.scars.tower_facts(long_rules=True)
+    parts: list[Section] = [_answers(findings)]
+    if tower_facts:
+        parts.append(Facts("Towers of scars", tower_facts))
+    parts += _filled([_towers(findings)], [_scars(findings)], [_candidates(findings)])
+    if len(findings.table):
+        parts.append(explorer(findings, portray, share=share))
+    parts += figures
+    parts += _filled([_sectors(findings)], [_level_statistics(findings), _degenerate_spaces(findings)])
+    parts.append(Facts("How this was found", _sentences(summary.methods(findings) | dict(facts))))
+    return parts
+
+
+def pictures(findings: Findings) -> list[Picture]:
+    """The general figures, and then the preset's own. One of those replaces a general one of the same name."""
+    if not len(findings.states):
+        return []
+    of_preset = findings.model.figures(findings)
+    drawers = {
+        "entropy": general.entropy_and_participation,
+        "scores": general.scores,
+        "towers": towers.towers,
+        "revivals": revivals.revivals,
+        "observables": general.extra_columns,
+        "levels": levels.level_spacings,
+    }
+    figures = {name: of_preset.get(name) or draw(findings) for name, draw in drawers.items()}
+    figures |= {name: figure for name, figure in of_preset.items() if name not in drawers}
+    return [Picture.of(name, figure) for name, figure in figures.items() if figure]
+
+
+def _answers(findings: Findings) -> Facts:
+    scars = findings.scars
+    answers = {"Scars": scars.count_text(), "Candidates": scars.candidates_text()}
+    rows = {}
+    if len(findings.candidates):
+        answers[_BEST] = scars.best_text()
+        rows[_BEST] = int(findings.candidates.index[0])
+    answers["Can the classifier be trusted?"] = f"{_trust(findings)}. The verdict does not depend on it"
+    return Facts("", _sentences(answers), rows)
+
+
+def _trust(findings: Findings) -> str:
+    if findings.failure:
+        return "no: it failed to learn the scars, so nothing here uses its output"
+    if not findings.network:
+        return "none was trained"
+    outcome, evidence = findings.scars.network_test()
+    return f"{_TRUST[outcome]}. {evidence}"
+
+
+def _sentences(facts: Mapping[str, str]) -> dict[str, str]:
+    """The summary's phrases as sentences. One that leads to lines of code ends in a colon already."""
+    return {label: text if "\n" in text else sentence(text) for label, text in facts.items()}
+
+
+def _filled(*rows: list[Listing]) -> list[Section]:
     filled = ([listing for listing in row if len(listing.frame)] for row in rows)
     return [row for row in filled if row]
 
 
-def _pictures(findings: Findings) -> list[Picture]:
-    """The general figures, and then the preset's own. One of those replaces a general one of the same heading."""
-    figures = {
-        "fig2": general.entropy_and_participation(findings),
-        "scores": general.scores(findings),
-        "fig13": towers.towers(findings),
-        "fig3": general.revivals(findings),
-        "observables": general.extra_columns(findings),
-        "levels": general.level_spacings(findings),
-        **findings.model.figures(findings),
-    }
-    by_heading = {figure.heading: (name, figure) for name, figure in figures.items() if figure}
-    return [Picture.of(name, figure) for name, figure in by_heading.values()]
-
-
-def _listing(heading: str, note: str, frame: pd.DataFrame, columns: str) -> Listing:
-    return Listing(heading, note, frame, {name: _COLUMNS[name] for name in columns.split()}, limit=_MOST_ROWS)
+def _listing(findings: Findings, heading: str, note: str, frame: pd.DataFrame, columns: str) -> Listing:
+    texts = {name: column_text(name, findings.model) for name in columns.split()}
+    return Listing(heading, note, frame, {name: (t.heading, t.format) for name, t in texts.items()}, _MOST_ROWS)
 
 
 def _towers(findings: Findings) -> Listing:
-    note = (
-        "A tower is a family of scars. Exact scars obey a local rule, and approximate ones carry a product state that "
-        "revives. The job or its preset names the given ones, and the search finds the others."
-    )
+    """Only where there are more than the sentences describe."""
+    frame = findings.scars.towers()
     columns = "tower kind source scars spacing lowest_energy highest_energy mean_entropy fidelity period"
-    return _listing("Towers of scars", note, findings.scars.towers(), columns)
+    return _listing(findings, "All towers", "", frame if len(frame) > MOST_TOWERS else frame[:0], columns)
 
 
 def _scars(findings: Findings) -> Listing:
     scars = findings.scars.scars()
     others = findings.table.drop(columns=[name for name in scars if name in findings.table])
-    note = (
-        "The significance says how many standard deviations a state stands out from its neighbours in energy. A dash "
-        "means that it has no thermal neighbours. scars.csv lists them all."
-    )
+    note = "By ascending energy. A dash means that a state has too few neighbours to be compared with."
     columns = "row energy sector block tower source significance entropy participation_ratio q reference_overlap"
-    return _listing(f"Scars ({len(scars):,})", note, scars.join(others, on="row"), columns)
+    if findings.failure:
+        columns = columns.replace(" q ", " ")
+    return _listing(findings, f"Scars ({len(scars):,})", note, scars.join(others, on="row"), columns)
 
 
 def _candidates(findings: Findings) -> Listing:
     candidates = findings.candidates.reset_index(names="row")
-    note = (
-        "States that are in no tower, but that stand out from their neighbours by more than chance allows, best first. "
-        f"The neighbours' entropy is the median of the {NEIGHBOURS} nearest in energy in the same block. "
-        "candidates.csv lists them all."
-    )
+    note = f"Best first. Neighbours' entropy: {OF_CANDIDATES['matched_entropy'].meaning.lower()}"
     columns = "row energy sector block significance q agreement entropy matched_entropy reason"
-    return _listing(f"Candidates ({len(candidates):,})", note, candidates, columns)
+    if findings.failure:
+        columns = columns.replace(" q agreement ", " ")
+    return _listing(findings, f"Candidates ({len(candidates):,})", note, candidates, columns)
+
+
+def _sectors(findings: Findings) -> Listing:
+    note = (
+        "Every sector of the job. States are those that this run solved for. Tested states could have been "
+        "candidates: they are in the bulk, have enough neighbours, and are no scars. Marked states include scars."
+    )
+    columns = "sector dimension states scars tested candidates marked arbitrary_vectors"
+    return _listing(findings, "States by sector", note, findings.sectors(), columns)
 
 
 def _level_statistics(findings: Findings) -> Listing:
     note = (
-        "The mean ratio of consecutive level spacings, which is 0.386 for an integrable or localised model. Blocks "
-        "with the same spacings, such as the momenta k and -k, are listed once."
+        f"Spacing ratios, without {EDGE:.0%} of the energy range at each end. Blocks with the same spacings, such as "
+        "the momenta k and -k, are listed once, and those with fewer than two ratios are not."
     )
     columns = "sector block fragment total_spin ratios mean_ratio error ensemble expected"
-    return _listing("Level statistics by block", note, findings.level_statistics(), columns)
+    return _listing(findings, "Level statistics by block", note, findings.level_statistics(), columns)
 
 
 def _degenerate_spaces(findings: Findings) -> Listing:
-    note = (
-        "Some vectors of these levels are an arbitrary choice, so only values of the whole level are given. The "
-        "overlap is summed over it."
-    )
+    note = "These levels have arbitrary vectors, so only values of a whole level are given. Its overlap is their sum."
     columns = "energy sector block degeneracy reference_overlap mean_q"
-    return _listing("Degenerate levels", note, findings.degenerate_spaces(), columns)
+    return _listing(findings, "Degenerate levels", note, findings.degenerate_spaces(), columns)

@@ -33,6 +33,12 @@ class Findings:
     def candidates(self) -> pd.DataFrame:
         return self.scars.candidates()
 
+    @cached_property
+    def notable_rows(self) -> np.ndarray:
+        """The rows of the scars, the most significant first, and then those of the candidates."""
+        scars = self.scars.scars().sort_values("significance", ascending=False, kind="stable")
+        return pd.unique(np.concatenate([scars["row"], self.candidates.index]).astype(int))
+
     @property
     def network(self) -> dict[str, Any]:
         """What training and classification recorded. Empty where no network has scored the states."""
@@ -105,6 +111,23 @@ class Findings:
         labels = [name for name in ("fragment", "total_spin") if any(row[name] is not None for row in rows)]
         columns = ["sector", "block", *labels, "ratios", "mean_ratio", "error", "ensemble", "expected"]
         return pd.DataFrame(rows, columns=columns)
+
+    def sectors(self) -> pd.DataFrame:
+        """What each sector holds. Those with no row in the table are listed too."""
+        table = self.table
+        rows = table.index
+        holds = {
+            "states": True,
+            "scars": rows.isin(self.scars.scars()["row"]),
+            "tested": table["false_discovery_rate"].notna(),
+            "candidates": rows.isin(self.candidates.index),
+            "arbitrary_vectors": ~rows.isin(self.states.index),
+        }
+        if self.network and not self.failure:
+            holds["marked"] = rows.isin(self.states.index[self.states["marked"]])
+        dimensions = pd.Series({sector.label: sector.dimension for sector in self.model.build().sectors})
+        counts = pd.DataFrame(holds, rows).groupby(table["sector"]).sum().reindex(dimensions.index, fill_value=0)
+        return counts.assign(dimension=dimensions).reset_index(names="sector")
 
     def degenerate_spaces(self) -> pd.DataFrame:
         """The levels with an arbitrary basis, by what does not depend on it: summed overlap and mean q."""

@@ -15,14 +15,15 @@ from mpiscar.scars.records import Judgement, Tower
 from mpiscar.scars.settings import ScarsTable
 from mpiscar.scars.significance import LEAST_ENTROPY_SIGNIFICANCE
 from mpiscar.store.table import StoredStates
-from mpiscar.text import counted
+from mpiscar.text import counted, sentence
 
 SCAR_COLUMNS = ["energy", "sector", "row", "kind", "source", "tower", "entropy", "significance"]
 TOWER_COLUMNS = [
     *("tower", "kind", "source", "scars", "spacing", "lowest_energy", "highest_energy", "mean_entropy"),
     *("reference", "fidelity", "period", "rule"),
 ]
-_MOST_TOWERS = 6  # that the summary describes
+MOST_TOWERS = 6  # that the summary describes
+_PASSING_SHARE = 0.05  # of the bulk that may outrank an unseen scar. A network that guesses passes once in twenty
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,10 +59,14 @@ class ScarFindings:
 
     @property
     def reason(self) -> str:
-        return f"{self._judgement.reason[0].upper()}{self._judgement.reason[1:]}."
+        return sentence(self._judgement.reason)
 
     def scars(self) -> pd.DataFrame:
         """A row for each scar, by ascending energy."""
+        return self._scars.copy()
+
+    @cached_property
+    def _scars(self) -> pd.DataFrame:
         row_of = {state: row for row, state in enumerate(self.stored.rows.tolist())}
         labels = [
             (row_of[state], tower.kind, "found" if state in tower.found else "given", tower.name)
@@ -80,6 +85,10 @@ class ScarFindings:
 
     def candidates(self) -> pd.DataFrame:
         """The states that are in no tower and whose evidence holds, best first. The index is the table's."""
+        return self._candidates
+
+    @cached_property
+    def _candidates(self) -> pd.DataFrame:
         holds = self._table["false_discovery_rate"] <= self._rate
         holds &= self._table["entropy_significance"] >= LEAST_ENTROPY_SIGNIFICANCE
         chosen = self._with_neighbours()[holds[self._table["basis_fixed"].astype(bool)]]
@@ -115,22 +124,61 @@ class ScarFindings:
 
     def facts(self) -> dict[str, str]:
         """Labelled sentences, the verdict first. A rule takes several lines."""
-        judgement = self._judgement
-        facts = {"Verdict": f"{self.verdict}. {self.reason}"}
-        if judgement.rejected:
-            facts["Not scars"] = "; ".join(judgement.rejected)
-        for number, tower in enumerate(judgement.towers[:_MOST_TOWERS], 1):
-            facts[f"Tower {number}"] = self._tower_text(tower)
-        if len(judgement.towers) > _MOST_TOWERS:
-            facts["More towers"] = f"{len(judgement.towers) - _MOST_TOWERS}, in scars.csv"
-        if judgement.skipped:
-            facts["Not searched"] = "; ".join(judgement.skipped)
+        facts = {"Verdict": f"{self.verdict}. {self.reason}"} | self.tower_facts()
+        facts["Candidates"] = self.candidates_text()
+        if len(self._candidates):
+            facts["Best"] = self.best_text()
         if self._by_network:
-            facts["QCNN test"] = _test_text(self._classification.test)
-        facts["Candidates"] = self._candidates_text()
+            facts["QCNN test"] = ". ".join(self.network_test())
         return facts
 
-    def _tower_text(self, tower: Tower) -> str:
+    def tower_facts(self, *, long_rules: bool = False) -> dict[str, str]:
+        judgement = self._judgement
+        facts = {}
+        if judgement.rejected:
+            facts["Not scars"] = "; ".join(judgement.rejected)
+        for number, tower in enumerate(judgement.towers[:MOST_TOWERS], 1):
+            facts[f"Tower {number}"] = self._tower_text(tower, long_rules)
+        if len(judgement.towers) > MOST_TOWERS:
+            facts["More towers"] = f"{len(judgement.towers) - MOST_TOWERS}, in scars.csv"
+        if judgement.skipped:
+            facts["Not searched"] = "; ".join(judgement.skipped)
+        return facts
+
+    def count_text(self) -> str:
+        scars = self._scars
+        among = f"among the {counted(len(self._table), 'eigenstate')} of this run"
+        if scars.empty:
+            return f"none {among}"
+        kinds = " and ".join(f"{count:,} {kind}" for kind, count in scars["kind"].value_counts(sort=False).items())
+        text = f"{kinds}, {among}"
+        if self.verdict != "scars":
+            text += ". They do not make the verdict, for the reason above"
+        return text
+
+    def best_text(self) -> str:
+        """The first candidate, where there is one."""
+        best = self._candidates.iloc[0]
+        return f"row {best.name}, at E = {best['energy']:z.4f} in sector {best['sector']}, with {best['reason']}"
+
+    def network_test(self) -> tuple[str, str]:
+        """Whether the network recognises scars that it has not seen: passed, failed or inconclusive, and why."""
+        test = self._classification.test
+        if not test:
+            return "inconclusive", "A test takes a scar that training can do without, and other states in the bulk"
+        ranks = test["ranks"]
+        by_q, by_entropy, among = (median(rank[key] for rank in ranks) for key in ("q", "entropy", "among"))
+        kind = "rank" if len(ranks) == 1 else "median rank"
+        evidence = (
+            f"Training never saw {counted(len(ranks), 'scar')} ({test['how']}): {kind} {by_q:g} by q and "
+            f"{by_entropy:g} by lowest entropy, among {among:,.0f} states in the bulk"
+        )
+        if _PASSING_SHARE * among < 1:
+            return "inconclusive", f"{evidence}, which are too few"
+        outcome = "passed" if by_q <= _PASSING_SHARE * among else "failed"
+        return outcome, f"{evidence}. To pass, it must be in the top {_PASSING_SHARE:.0%} by q"
+
+    def _tower_text(self, tower: Tower, long_rules: bool) -> str:
         low, high = (f"{round(self.stored.energies[tower.states[end]], 9) + 0.0:.6g}" for end in (0, -1))
         text = f"{tower.name}: {counted(len(tower.states), f'{tower.kind} scar')} ({_source(tower)})"
         text += f" at E = {low}" if low == high else f" from E = {low} to {high}"
@@ -142,13 +190,13 @@ class ScarFindings:
             text += (
                 "; none has a low rank in the bulk of a large sector" if tower.kind == "exact" else "; too few states"
             )
-        if tower.has_long_rule:
+        if tower.has_long_rule and not long_rules:
             text += "; the terms that annihilate the tower are in rules.toml"
         elif tower.rule:
             text += f"; each of these terms annihilates the tower:\n{tower.rule}"
         return text
 
-    def _candidates_text(self) -> str:
+    def candidates_text(self) -> str:
         tested = int(self._table["false_discovery_rate"].notna().sum())
         if not tested:
             return "none, since no state could be set against thermal neighbours"
@@ -180,15 +228,3 @@ def _tower_row(tower: Tower, scars: pd.DataFrame) -> dict[str, Any]:
         "period": tower.period,
         "rule": tower.rule,
     }
-
-
-def _test_text(test: dict[str, Any]) -> str:
-    if not test:
-        return "none, since that takes a scar which training can do without, and other states in the bulk"
-    ranks = test["ranks"]
-    by_q, by_entropy, among = (median(rank[key] for rank in ranks) for key in ("q", "entropy", "among"))
-    kind = "rank" if len(ranks) == 1 else "median rank"
-    return (
-        f"{counted(len(ranks), 'scar')} that training never saw ({test['how']}): {kind} {by_q:g} by q and "
-        f"{by_entropy:g} by lowest entropy, among {among:,.0f} states in the bulk"
-    )

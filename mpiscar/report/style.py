@@ -12,12 +12,13 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from mpiscar.analysis.columns import COLUMNS, Column
-from mpiscar.analysis.columns.entropy import entropy_at
+from mpiscar.report.columns import measured_column
 from mpiscar.report.preset import Preset
 
 BLUE, RED, GREEN, PURPLE, ORANGE, SKY = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"
 GREY = "#999999"
+
+DOTS_PER_INCH = 150
 
 RC: dict[Any, Any] = {
     "font.size": 9.5,
@@ -26,11 +27,11 @@ RC: dict[Any, Any] = {
     "axes.spines.right": False,
     "legend.frameon": False,
     "lines.linewidth": 1.3,
-    "savefig.dpi": 130,
+    "savefig.dpi": DOTS_PER_INCH,
 }
 
 _DERIVED_LABELS = {
-    "entropy_significance": "entropy below the neighbours' (standard deviations)",
+    "entropy_significance": "entropy significance (standard deviations)",
     "significance": "significance (standard deviations)",
     "q": "QCNN output q",
 }
@@ -39,6 +40,8 @@ _LOGARITHMIC_SPAN = 30  # the ratio of the largest value to the smallest above w
 _CROWDED = 12_000  # square points of ink
 _LEGEND_CHARACTERS_PER_INCH = 11
 _MAX_SECTORS = 3
+_MOST_NAMED_SECTORS = 8
+_PANEL_INCHES = 4.2  # at this width its text stays legible on a phone
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,21 @@ class CaptionedFigure:
     figure: Figure
 
 
-def label(name: str, model: Preset) -> str:
+@dataclass(frozen=True)
+class Mark:
+    """How the page's own plots draw one kind of point. `marker` is Bokeh's name for the `symbol`."""
+
+    name: str
+    one: str
+    many: str
+    colour: str
+    marker: str
+    symbol: str
+    size: int
+    filled: bool = False
+
+
+def label(name: str, model: Preset, *, default: str | None = None) -> str:
     """The text on an axis, for a column of the table, "difference" (of energies) or "time"."""
     unit = model.energy_unit() or "the couplings"
     with_units = {
@@ -58,23 +75,23 @@ def label(name: str, model: Preset) -> str:
         "difference": f"energy difference ΔE (units of {unit})",
         "time": f"time t (ħ = 1, energies in units of {unit})",
     }
-    column = _column(name, model)
+    column = measured_column(name, model)
     if column and column.label:
         return column.label
-    return (with_units | _DERIVED_LABELS).get(name, name)
-
-
-def _column(name: str, model: Preset) -> Column | None:
-    cut = name.removeprefix("entropy_")
-    if cut.isdecimal():
-        return entropy_at(int(cut))
-    columns = [*COLUMNS.values(), *model.columns()]
-    return next((column for column in columns if column.name == name), None)
+    return (with_units | _DERIVED_LABELS).get(name, default or name)
 
 
 def panels(rows: int, columns: int, **sharing: Any) -> tuple[Figure, np.ndarray]:
-    figure = Figure(figsize=(max(4.3 * columns, 7), 0.7 + 2.7 * rows), layout="constrained")
-    return figure, figure.subplots(rows, columns, squeeze=False, **sharing)
+    figure = Figure(figsize=(_PANEL_INCHES * columns, 0.7 + 2.7 * rows), layout="constrained")
+    grid = figure.subplots(rows, columns, squeeze=False, **sharing)
+    label_every_panel(figure)
+    return figure, grid
+
+
+def label_every_panel(figure: Figure) -> None:
+    """Panels that share an axis each keep its numbers, since a narrow page sets them apart."""
+    for axes in figure.axes:
+        axes.tick_params(labelleft=True, labelbottom=True)
 
 
 def two_abreast(count: int) -> tuple[Figure, list[Axes]]:
@@ -115,7 +132,7 @@ def finish(figure: Figure, titles: Sequence[str] = ()) -> Figure:
 
 def scatter(axes: Axes, states: pd.DataFrame, model: Preset, y: str, x: str = "energy") -> Axes:
     """Draw `Findings.states`: other states as dots, marked ones as crosses, scars as diamonds, candidates in rings."""
-    column = _column(y, model)
+    column = measured_column(y, model)
     if column and column.logarithmic and (states[y] > _SMALLEST).any():
         states = states[states[y] > _SMALLEST]
         if states[y].max() > _LOGARITHMIC_SPAN * states[y].min():
@@ -142,21 +159,29 @@ def _marks(axes: Axes, states: pd.DataFrame, x: str, y: str, name: str, **look: 
     axes.plot(states[x], states[y], ls="", zorder=2.5, **look)
 
 
-def by_sector(states: pd.DataFrame, model: Preset, columns: Sequence[str]) -> tuple[Figure, list[int], list[str]]:
-    """A row of panels for each column, over the sectors: up to three, or else the two with the most states.
+def by_sector(
+    states: pd.DataFrame, model: Preset, columns: Sequence[str]
+) -> tuple[Figure, list[tuple[int, ...]], list[str]]:
+    """A row of panels for each column, over the sectors. Of more than three, all but the largest two share a panel.
 
-    Returns the figure, and the sector and the title of each panel.
+    Returns the figure, and the sectors and the title of each panel.
     """
-    by_size = list(states["sector"].value_counts().index)
-    sectors = sorted(by_size if len(by_size) <= _MAX_SECTORS else by_size[:2])
-    figure = panels(len(columns), len(sectors))[0] if len(sectors) > 1 else two_abreast(len(columns))[0]
-    cells = [(column, sector) for column in columns for sector in sectors]
-    for axes, (column, sector) in zip(figure.axes, cells, strict=True):
-        scatter(axes, states[states["sector"] == sector], model, column)
-    return figure, [sector for _, sector in cells], [_sector_title(model, sector) for _, sector in cells]
+    by_size = states["sector"].value_counts().index.tolist()
+    apart = len(by_size) if len(by_size) <= _MAX_SECTORS else _MAX_SECTORS - 1
+    groups: list[tuple[int, ...]] = [(sector,) for sector in sorted(by_size[:apart])]
+    if by_size[apart:]:
+        groups.append(tuple(sorted(by_size[apart:])))
+    figure = panels(len(columns), len(groups))[0] if len(groups) > 1 else two_abreast(len(columns))[0]
+    cells = [(column, sectors) for column in columns for sectors in groups]
+    for axes, (column, sectors) in zip(figure.axes, cells, strict=True):
+        scatter(axes, states[states["sector"].isin(sectors)], model, column)
+    return figure, [sectors for _, sectors in cells], [_sector_title(model, sectors) for _, sectors in cells]
 
 
-def _sector_title(model: Preset, sector: int) -> str:
+def _sector_title(model: Preset, sectors: tuple[int, ...]) -> str:
+    if len(sectors) > _MOST_NAMED_SECTORS:
+        return f"the other {len(sectors)} sectors"
+    labels = ", ".join(map(str, sectors))
     if model.sector_symbol:
-        return f"{model.sector_symbol} = {sector}"
-    return f"sector {sector}" if len(model.build().sectors) > 1 else ""
+        return f"{model.sector_symbol} = {labels}"
+    return f"sector {labels}" if len(model.build().sectors) > 1 else ""

@@ -16,7 +16,12 @@ def classifier(network: Mapping[str, Any]) -> str:
 
 def facts(findings: Findings) -> dict[str, str]:
     """Labelled sentences: the verdict with its reason, what stands behind it, and then what was solved and how."""
-    lines = findings.scars.facts() | {"Eigenstates": _eigenstates(findings), "Classifier": _classifier(findings)}
+    return findings.scars.facts() | methods(findings)
+
+
+def methods(findings: Findings) -> dict[str, str]:
+    """What was solved, and what the classifier is and marked."""
+    lines = {"Eigenstates": _eigenstates(findings), "Classifier": _classifier(findings)}
     if findings.failure:
         return lines
     if findings.network:
@@ -45,7 +50,7 @@ def _eigenstates(findings: Findings) -> str:
     text += f"counts not proved in {unproved} of {len(findings.stored.keys)} slices" if unproved else "counts proved"
     arbitrary = len(table) - len(findings.states)
     if arbitrary:
-        text += f"; {arbitrary:,} with an arbitrary basis in a degenerate level are left out of the figures"
+        text += f"; figures and marks leave out {counted(arbitrary, 'arbitrary vector')} of degenerate levels"
     return text
 
 

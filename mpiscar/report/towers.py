@@ -10,6 +10,7 @@ from mpiscar.report.findings import Findings
 from mpiscar.report.preset import Preset
 from mpiscar.report.style import CaptionedFigure
 from mpiscar.scars.towers import NO_OVERLAP
+from mpiscar.text import counted
 
 _SHARE_OF_RANGE = 0.01
 
@@ -43,12 +44,25 @@ def towers(
         style.scatter(axes, overlapping, model, column)
     if quasimodes is not None:
         _draw_quasimodes(panels[0], *quasimodes)
-    caption = "States whose overlap with the reference state is not zero."
+    caption = _weights(findings, overlapping)
     if has_densities:
         width = broadening(findings)
         _draw_densities(panels[-2], panels[-1], marked, width, model)
         caption += f" Densities are broadened by a Gaussian of standard deviation {width:.3g}."
-    return CaptionedFigure("Towers", caption, style.finish(figure))
+    return CaptionedFigure("Overlaps and towers", caption, style.finish(figure))
+
+
+def _weights(findings: Findings, overlapping: pd.DataFrame) -> str:
+    """How the reference state's weight is shared among the states that are drawn."""
+    weights = overlapping["reference_overlap"]
+    text = (
+        f"Of {counted(len(findings.states), 'state')}, {len(weights):,} overlap with the reference state, and they "
+        f"hold {weights.sum():.0%} of its weight."
+    )
+    of_scars = weights[overlapping["scar"]]
+    if of_scars.empty:
+        return f"{text} None is a scar, and the largest overlap is {weights.max():.2g}."
+    return f"{text} The state has {of_scars.sum():.0%} on {counted(len(of_scars), 'scar')} alone."
 
 
 def _draw_quasimodes(axes: Axes, energies: np.ndarray, weights: np.ndarray) -> None:

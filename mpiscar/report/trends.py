@@ -8,10 +8,7 @@ from matplotlib.figure import Figure
 
 from mpiscar.analysis.columns import COLUMNS
 from mpiscar.report import style
-from mpiscar.report.findings import Findings
-from mpiscar.report.page import Listing, Picture, Section
-from mpiscar.report.summary import classifier
-from mpiscar.text import counted
+from mpiscar.report.style import CaptionedFigure
 
 LABELS = {
     "marked": "share of states marked",
@@ -19,66 +16,45 @@ LABELS = {
     "participation_ratio": "mean participation ratio Σ|ψ|⁴",
     "spacing_ratio": "mean ratio of level spacings",
 }
+MEANS = "Means are over each point's states, without arbitrary vectors, and errors are over the seeds."
 MAX_LINES = 12
 _MAX_ADDED_COLUMNS = 4
-_MAX_NAMED_POINTS = 12
 _MAX_TICKS = 8
 _LOGARITHMIC_SPAN = 20
 
 
-def facts(points: Sequence[Findings]) -> dict[str, str]:
-    """The labelled sentences of the summary."""
-    states = counted(sum(len(point.stored.rows) for point in points), "eigenstate")
-    unproved = sum(bool(point.unproved_slices) for point in points)
-    proof = f"counts not proved at {counted(unproved, 'point')}" if unproved else "counts proved"
-    classifiers = dict.fromkeys(classifier(point.network) for point in points if point.network)
-    return {
-        "Verdict": _verdicts(points),
-        "Points": f"{len(points):,}, with {states}; {proof}",
-        "Classifier": "; ".join(classifiers) or "none",
-        "Tables": "table.csv has every state, and summary.csv the means with their errors",
-    }
-
-
-def _verdicts(points: Sequence[Findings]) -> str:
-    by_verdict: dict[str, list[int]] = {}
-    for number, point in enumerate(points):
-        by_verdict.setdefault(point.scars.verdict, []).append(number)
-    parts = [f"{verdict} at {counted(len(own), 'point')} ({_some(own)})" for verdict, own in by_verdict.items()]
-    return "; ".join(parts)
-
-
-def warning(points: Sequence[Findings]) -> str | None:
-    failed = [number for number, point in enumerate(points) if point.failure]
-    if not failed:
-        return None
-    return (
-        f"The network failed to learn the scars at {len(failed)} of {counted(len(points), 'point')} "
-        f"({_some(failed)}). The shares marked there are no finding."
-    )
-
-
-def _some(numbers: Sequence[int]) -> str:
-    named = ", ".join(map(str, numbers[:_MAX_NAMED_POINTS]))
-    return named if len(numbers) <= _MAX_NAMED_POINTS else f"{named}, ..."
-
-
-def sections(summary: pd.DataFrame, added_columns: Sequence[str]) -> list[Section]:
-    keys = list(summary.columns[: summary.columns.get_loc("seeds")])
+def drawn_columns(summary: pd.DataFrame, added_columns: Sequence[str]) -> list[str]:
     wanted = [*LABELS, *added_columns[:_MAX_ADDED_COLUMNS]]
-    columns = [name for name in wanted if name in summary and summary[name].notna().any()]
-    headings = {key: (key, "") for key in (*keys, "seeds", "verdict")}
-    for column in columns:
-        headings |= {column: (_label(column), "#.4g"), f"{column}_error": ("±", ".2g")}
-    note = "Means over each point's states, without those of arbitrary basis, and standard errors over the seeds."
-    listing = [Listing("Means", note, summary, headings, limit=200)]
-    if not columns or not keys:
-        return [listing]
-    caption = f"{note} At most {MAX_LINES} lines are drawn." if len(keys) > 1 else note
-    return [Picture.of("sweep", style.CaptionedFigure("Trends", caption, trends(summary, keys, columns))), listing]
+    return [name for name in wanted if name in summary and summary[name].notna().any()]
 
 
-def _label(name: str) -> str:
+def captioned(summary: pd.DataFrame, keys: Sequence[str], columns: Sequence[str]) -> CaptionedFigure:
+    sentences = [_extremes(summary, keys, column) for column in columns]
+    sentences.append(MEANS)
+    across = _across(summary, keys)
+    others = [key for key in keys if key != across]
+    lines = summary.groupby(others).ngroups if others else 1
+    if lines > MAX_LINES:
+        sentences.append(f"The first {MAX_LINES} of {lines:,} lines are drawn.")
+    return CaptionedFigure("Trends", " ".join(sentences), trends(summary, keys, columns))
+
+
+def _extremes(summary: pd.DataFrame, keys: Sequence[str], column: str) -> str:
+    def at(row: int) -> str:
+        values = ", ".join(f"{key} = {summary[key][row]}" for key in keys)
+        return f"{summary[column][row]:z.3g} ({values})"
+
+    lowest, highest = summary[column].idxmin(), summary[column].idxmax()
+    if lowest == highest:
+        return f"The {label(column)} is {summary[column][lowest]:z.3g} wherever it is known."
+    return f"The {label(column)} ranges from {at(lowest)} to {at(highest)}."
+
+
+def _across(summary: pd.DataFrame, keys: Sequence[str]) -> str:
+    return max(keys, key=lambda key: summary[key].nunique())
+
+
+def label(name: str) -> str:
     if name in LABELS:
         return LABELS[name]
     return f"mean {COLUMNS[name].label or name}" if name in COLUMNS else f"mean {name}"
@@ -91,7 +67,7 @@ def trends(
 
     `levels` are named horizontal lines.
     """
-    across = max(keys, key=lambda key: summary[key].nunique())
+    across = _across(summary, keys)
     others = [key for key in keys if key != across]
     is_numeric = pd.api.types.is_numeric_dtype(summary[across])
     if is_numeric:
@@ -116,7 +92,7 @@ def trends(
             axes.axhline(level, color="black", ls=":", lw=1, label=name)
         if is_numeric:
             _logarithmic_if_wide(axes, summary[across])
-        axes.set(xlabel=across, ylabel=_label(column))
+        axes.set(xlabel=across, ylabel=label(column))
     return style.finish(figure)
 
 

@@ -69,7 +69,7 @@ def _block(address: StoreAddress, key: SliceKey) -> Block:
 
 
 @dataclass(frozen=True, eq=False)
-class _Part:
+class Part:
     """The wanted states of one batch: their `positions` among the wanted, and their `numbers` in the slice."""
 
     positions: np.ndarray
@@ -77,7 +77,7 @@ class _Part:
     numbers: np.ndarray
 
 
-def _parts(stored: StoredStates, states: np.ndarray) -> Iterator[_Part]:
+def parts_of(stored: StoredStates, states: np.ndarray) -> Iterator[Part]:
     slice_numbers, numbers = stored.slice_numbers[states], stored.indices[states]
     for slice_number in np.unique(slice_numbers):
         key = stored.keys[slice_number]
@@ -85,7 +85,7 @@ def _parts(stored: StoredStates, states: np.ndarray) -> Iterator[_Part]:
         batch_numbers = numbers[inside] // stored.store.slice_attributes(key)["states_per_batch"]
         for batch_number in np.unique(batch_numbers):
             positions = inside[batch_numbers == batch_number]
-            yield _Part(positions, key, numbers[positions])
+            yield Part(positions, key, numbers[positions])
 
 
 def read_states(
@@ -96,13 +96,13 @@ def read_states(
     Calls that share an `address` share the blocks that it has read.
     """
     address = address or StoreAddress.of(stored.store)
-    for part in _parts(stored, np.asarray(states, int)):
+    for part in parts_of(stored, np.asarray(states, int)):
         yield part.positions, address.read_some(part.key, part.numbers)
 
 
 def measure_states(stored: StoredStates, states: np.ndarray, measure: Measure, client: Any = None) -> np.ndarray:
     """One column for some stored states, without storing it. Only the batches that hold them are read."""
-    parts = list(_parts(stored, np.asarray(states, int)))
+    parts = list(parts_of(stored, np.asarray(states, int)))
     if not parts:
         return np.empty(0)
     task = partial(_measure_some, measure, StoreAddress.of(stored.store))
@@ -111,7 +111,7 @@ def measure_states(stored: StoredStates, states: np.ndarray, measure: Measure, c
     return np.concatenate(columns)[order]
 
 
-def _measure_some(measure: Measure, address: StoreAddress, part: _Part) -> np.ndarray:
+def _measure_some(measure: Measure, address: StoreAddress, part: Part) -> np.ndarray:
     states = address.read_some(part.key, part.numbers)
     (column,) = measure_block(measure, states.model, states.block, states.amplitudes).values()
     return column

@@ -37,6 +37,7 @@ class Sweep:
         self.folder = Path(folder).resolve()
         self.points = Manifest.read(self.folder).points
         self._runs: list[Run] = []
+        self._means: pd.DataFrame | None = None
 
     def __repr__(self) -> str:
         return f"<{self._heading()}>"
@@ -105,6 +106,14 @@ class Sweep:
         """The time series of every point's `[quench]`."""
         return self.gather(Run.quench_table)
 
+    def means(self) -> "pd.DataFrame":
+        """A row for each point: its swept keys, its number of `states`, their means, and its `verdict`."""
+        import pandas as pd
+
+        if self._means is None or not self._runs:
+            self._means = pd.DataFrame([self._labels(point) | _means(run) for point, run in enumerate(self)])
+        return self._means.copy()
+
     def summary(self) -> "pd.DataFrame":
         """A row for each setting of the keys other than seeds: means over its states, with errors over the seeds.
 
@@ -113,8 +122,7 @@ class Sweep:
         """
         import pandas as pd
 
-        means = pd.DataFrame([self._labels(point) | _means(run) for point, run in enumerate(self)])
-        means = means.drop(columns=["point", *SEED_KEYS], errors="ignore")
+        means = self.means().drop(columns=["point", *SEED_KEYS], errors="ignore")
         keys = [key for key in self.points[0].values if key not in SEED_KEYS]
         groups = means.groupby(keys or (lambda _: 0), sort=False, dropna=False)
         columns = {"seeds": groups.size()}

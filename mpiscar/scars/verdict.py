@@ -14,8 +14,8 @@ from mpiscar.text import counted
 
 _OUTLIER_RATE = 0.005  # the false discovery rate for calling an outlier a scar, which one alone makes the verdict
 _FEWEST_RATIOS = 50  # their mean then has an error of 0.035, half the way from either kind of spectrum to the middle
-_CHAOTIC = 0.5  # of the way from Poisson's mean spacing ratio to the random matrix's
-_CLEARLY_CHAOTIC = 0.8
+CHAOTIC = 0.5  # of the way from Poisson's mean spacing ratio to the random matrix's
+CLEARLY_CHAOTIC = 0.8
 
 
 @dataclass(frozen=True)
@@ -75,9 +75,9 @@ def why_not_thermal(spacings: Spacings, is_integrable: Callable[[], bool]) -> st
             f"there are too few levels to tell: {counted(spacings.count, 'spacing ratio')} in sectors of "
             f"{FEWEST_STATES} states or more, and a verdict takes {_FEWEST_RATIOS}"
         )
-    if spacings.chaos < _CLEARLY_CHAOTIC and is_integrable():
+    if spacings.chaos < CLEARLY_CHAOTIC and is_integrable():
         return INTEGRABLE
-    if spacings.chaos < _CHAOTIC:
+    if spacings.chaos < CHAOTIC:
         return (
             f"the levels do not repel as a chaotic model's do (spacing ratio {spacings.mean:.2f}, against "
             f"{spacings.expected:.2f}), so it is nearly integrable or localised, or a symmetry is not resolved"

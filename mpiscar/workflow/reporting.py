@@ -3,10 +3,13 @@
 import json
 import logging
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mpiscar.files import digest, write_atomically
+from mpiscar.parallel.dask.workers import Workers
+from mpiscar.progress.steps import track
 from mpiscar.report.stamp import Stamp
 from mpiscar.results.sweep import Sweep
 from mpiscar.store.paths import RunPaths
@@ -17,7 +20,8 @@ from mpiscar.workflow.ordering import stages_for
 from mpiscar.workflow.stages import STAGES
 
 if TYPE_CHECKING:
-    from mpiscar.report.page import Contents
+    from mpiscar.report.findings import Findings
+    from mpiscar.report.page import Contents, Section
 
 log = logging.getLogger(__name__)
 
@@ -87,33 +91,69 @@ def _from_here(path: Path) -> Path:
 
 
 def _of_run(context: Context) -> "Contents":
-    from mpiscar.report import contents, summary
+    from mpiscar.report import contents
     from mpiscar.report.findings import Findings
-    from mpiscar.report.page import Contents
 
     findings = Findings(context.job.model, context.stored)
-    facts = summary.facts(findings)
-    sections = contents.sections(findings)
+    facts: dict[str, str] = {}
+    figures: list[Section] = [*contents.pictures(findings)]
     for stage in stages_for(context.job):
         facts |= stage.facts(context)
-        sections += stage.sections(context)
+        figures += stage.sections(context)
     write_atomically(context.paths.scars, findings.scars.scars().to_csv(index=False))
     write_atomically(context.paths.candidates, findings.candidates.to_csv(index_label="row"))
-    settings = json.dumps(_shown(context.store.job), indent=2)
-    return Contents(findings.model.describe(), findings.failure, facts, sections, settings)
+    return _page(findings, findings.model.describe(), context.workers, figures=figures, facts=facts)
+
+
+def _page(
+    findings: "Findings",
+    title: str,
+    workers: Workers | None = None,
+    *,
+    figures: "Sequence[Section]" = (),
+    facts: Mapping[str, str] = {},
+    share: float = 1.0,
+) -> "Contents":
+    """A run's page, or a point's within that of its sweep."""
+    from mpiscar.report import contents, summary
+    from mpiscar.report.page import Contents
+    from mpiscar.workflow.portraits import portray
+
+    measure = partial(portray, findings.stored, workers)
+    return Contents(
+        title=title,
+        verdict=contents.verdict(findings),
+        warning=findings.failure,
+        facts=summary.facts(findings) | dict(facts),
+        sections=contents.sections(findings, measure, figures=figures, facts=facts, share=share),
+        settings=json.dumps(_shown(findings.stored.store.job), indent=2),
+    )
 
 
 def _of_sweep(sweep: Sweep) -> "Contents":
-    from mpiscar.report import trends
+    from mpiscar.report import sweep as of_sweep
     from mpiscar.report.page import Contents
 
-    runs = [sweep[point] for point in range(len(sweep))]
-    first = runs[0]
-    points = [run.findings for run in runs]
-    sections = trends.sections(sweep.summary(), first.findings.added_columns)
-    for stage in STAGES.values():
-        if stage.name in first.store.published:
-            sections += stage.sweep_sections(sweep)
-    title = f"{first.model.title}, swept over {', '.join(sweep.points[0].values)}"
-    settings = json.dumps({"first point": _shown(first.store.job)}, indent=2)
-    return Contents(title, trends.warning(points), trends.facts(points), sections, settings)
+    points = [run.findings for run in sweep]
+    first = sweep[0]
+    stages = [stage for stage in STAGES.values() if stage.name in first.store.published]
+    of_stages = [section for stage in stages for section in stage.sweep_sections(sweep)]
+    shown = points[: of_sweep.MOST_PAGES]
+    pages = [
+        _page(point, _title(sweep, number), share=1 / len(shown))
+        for number, point in track([*enumerate(shown)], "pages")
+    ]
+    return Contents(
+        title=f"{first.model.title}, swept over {', '.join(sweep.points[0].values)}",
+        verdict=of_sweep.verdict(points),
+        warning=of_sweep.warning(points),
+        facts=of_sweep.facts(points),
+        sections=of_sweep.sections(points, sweep.means(), sweep.summary(), of_stages),
+        settings=json.dumps({"first point": _shown(first.store.job)}, indent=2),
+        points=pages,
+    )
+
+
+def _title(sweep: Sweep, point: int) -> str:
+    values = ", ".join(f"{key} = {value}" for key, value in sweep.points[point].values.items())
+    return f"{sweep[point].model.title}, point {point}: {values}"

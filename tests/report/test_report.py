@@ -1,7 +1,5 @@
-import os
 import re
-import shutil
-import subprocess
+from math import comb
 
 import numpy as np
 import pandas as pd
@@ -9,14 +7,12 @@ import pytest
 from matplotlib.figure import Figure
 
 import mpiscar
-from mpiscar.report import summary
+from mpiscar.report import general, summary
 from mpiscar.report.findings import Findings
 from mpiscar.workflow.job import Job
+from tests.report.support import NO_SCARS, QUICK, XORX, point_pages
+from tests.runs import analysed
 from tests.support import ROOT
-
-QUICK = {"dask": {"mode": "serial"}, "qcnn": {"steps": 150, "restarts": 1}}
-XORX = QUICK | {"model": {"name": "xorx", "n": 12, "delta": 0.5}}
-NO_SCARS = {"name": "custom", "n": 5, "terms": ["ZZ", ["X", 0.9], ["Z", 0.8]]}
 
 
 def figures(run):
@@ -27,21 +23,59 @@ def text(run, name="report.html"):
     return (run.folder / name).read_text(encoding="utf-8")
 
 
-@pytest.fixture(scope="module")
-def xorx(tmp_path_factory):
-    return mpiscar.run(XORX, tmp_path_factory.mktemp("xorx"))
-
-
 def test_the_page_stands_alone_and_leads_with_the_verdict(xorx):
     page = text(xorx)
     assert xorx.verdict == "scars"
     assert text(xorx, "summary.txt").splitlines()[1].split(maxsplit=1) == ["Verdict:", f"scars. {xorx.reason}"]
-    assert page.index("Verdict:</strong> scars.") < page.index("<dl>")
-    assert re.findall("<h2>(.*?)</h2>", page)[:2] == ["Towers of scars", f"Scars ({len(xorx.scars())})"]
-    assert "whole-chain QCNN" in page and "counts proved" in page
-    assert "<script" not in page and "http" not in re.sub('"data:.*?"', "", page)
-    assert {f"figures/{name}" for name in figures(xorx)} == set(re.findall('href="(figures.*?)"', page))
-    assert {f"fig{number}.{kind}" for number in (2, 3, 5, 6, 9) for kind in ("png", "pdf")} <= figures(xorx)
+    assert page.index("Verdict: scars.") < page.index(xorx.reason) < page.index("<dl>")
+    headings = ["Towers of scars", f"Scars ({len(xorx.scars())})", f"Candidates ({len(xorx.candidates())})"]
+    assert re.findall("<h2>(.*?)</h2>", page)[:3] == headings
+    assert "hole-chain QCNN" in page and "counts proved" in page
+    assert all(link.startswith(("#", "data:")) for link in re.findall(r'(?:href|src)="(.{5})', page))
+    assert len(xorx.table()) == 1024 and len(page.encode()) < 3e6
+    names = ("entropy", "scores", "revivals", "levels", "magnetisation", "bound-states", "single-wall")
+    assert figures(xorx) == {f"{name}.{kind}" for name in names for kind in ("png", "pdf")}
+
+
+def test_the_best_candidate_is_named(xorx):
+    best = xorx.candidates().iloc[0]
+    assert best["significance"] == xorx.candidates()["significance"].max()
+    assert f"Best:        row {best.name}, at E = {best['energy']:.4f}" in text(xorx, "summary.txt")
+    assert f"Row {best.name}, at E = {best['energy']:.4f}" in text(xorx)
+
+
+@pytest.mark.parametrize(
+    ("rank", "among", "outcome"),
+    [(1, 400, "passed"), (20, 400, "passed"), (21, 400, "failed"), (200, 400, "failed"), (1, 10, "inconclusive")],
+)
+def test_a_network_passes_only_where_guessing_would_not(xorx, monkeypatch, rank, among, outcome):
+    test = {"how": "they were held out", "ranks": [{"q": rank, "entropy": 1, "among": among}]}
+    monkeypatch.setitem(xorx.store.published["classify"], "test", test)
+    assert Findings(xorx.model, xorx.stored).scars.network_test()[0] == outcome
+
+
+def test_no_sector_is_left_out(xorx):
+    sectors = xorx.findings.sectors()
+    assert sectors["dimension"].tolist() == sectors["states"].tolist() == [comb(11, 2 * m) for m in range(6)]
+    assert sectors["scars"].tolist() == [1] * 6 and sectors["candidates"].sum() == len(xorx.candidates())
+    figure = general.entropy_and_participation(xorx.findings).figure
+    drawn = {tuple(point) for axes in figure.axes[:3] for line in axes.lines for point in line.get_xydata()}
+    assert drawn == set(xorx.table()[["energy", "entropy"]].itertuples(index=False, name=None))
+
+
+def test_a_sector_with_no_level_in_the_window_is_listed():
+    run = analysed({"name": "xorx", "n": 8, "n_dw": [0, 2]}, spectrum={"window": [-2.0, 0.0]})
+    assert run.findings.sectors().set_index("sector")["states"].to_dict() == {0: 0, 2: len(run.table())}
+
+
+def test_each_term_is_explained_once_and_before_the_next_part(xorx):
+    body = re.sub("<script.*?</script>|<pre>.*?</pre>", "", text(xorx).partition("<body>")[2], flags=re.DOTALL)
+    explained = re.findall("<dfn>(.*?)\\.</dfn>", body)
+    assert len(explained) == len(set(explained))
+    for word, name in [("annihilate", "Exact scar"), ("sigma", "Significance"), ("GOE", "Spacing ratio")]:
+        first = re.search(word, re.sub('"data:.*?"', lambda found: " " * len(found[0]), body)).start()
+        assert "<h2>" not in body[first : body.index(f"<dfn>{name}.")]
+    assert "Quasimode" not in explained and "Seed" not in explained
 
 
 def test_the_tables_are_those_of_the_api(xorx):
@@ -62,6 +96,7 @@ def test_a_rerun_prints_the_summary_and_redraws_only_after_a_change(tmp_path, ca
     run = mpiscar.run(job | {"analysis": {"cuts": 2}}, tmp_path)
     first, written = capsys.readouterr().out, (tmp_path / "report.html").stat().st_mtime_ns
     assert "no scars to learn from" in first and run.verdict != "scars" and run.scars().empty and "QCNN" not in first
+    assert "None was trained" in text(run) and "No state here is a scar" in text(run) and "Best" not in first
     assert "observables.png" in figures(run)
 
     mpiscar.run(job | {"analysis": {"cuts": 2}}, tmp_path)
@@ -71,8 +106,8 @@ def test_a_rerun_prints_the_summary_and_redraws_only_after_a_change(tmp_path, ca
     (tmp_path / "figures/mine.png").write_text("a user's own")
     before = figures(run)
     assert figures(mpiscar.run(job, tmp_path)) == before - {"observables.png", "observables.pdf"}
-    (tmp_path / "figures/fig2.png").unlink()
-    assert "fig2.png" in figures(mpiscar.run(job, tmp_path))
+    (tmp_path / "figures/entropy.png").unlink()
+    assert "entropy.png" in figures(mpiscar.run(job, tmp_path))
 
 
 def test_a_failed_network_is_a_warning_and_marks_nothing(tmp_path, capsys):
@@ -80,11 +115,12 @@ def test_a_failed_network_is_a_warning_and_marks_nothing(tmp_path, capsys):
     summary = capsys.readouterr().out
     assert "The network failed" in summary.splitlines()[2] and "Marked" not in summary
     assert 'class="warning"' in text(run) and not run.findings.states["marked"].any()
+    assert "No: it failed to learn" in text(run) and "<button>q</button>" not in text(run)
 
 
 def test_values_in_an_arbitrary_basis_change_nothing():
     run = mpiscar.run(QUICK | {"model": {"name": "pxp", "n": 12}, "qcnn": {"steps": 60, "restarts": 1}})
-    assert "fig12.png" in figures(run)
+    assert "towers.png" in figures(run)
     table = run.table()
     arbitrary = ~table["basis_fixed"]
     spaces = run.findings.degenerate_spaces()
@@ -115,8 +151,8 @@ def test_tiny_tables(tmp_path, tables):
     run = mpiscar.run(QUICK | tables | {"qcnn": {"steps": 20, "restarts": 1}}, tmp_path)
     rows = len(run.table())
     assert f"Eigenstates: {rows} in 1 sector" in text(run, "summary.txt")
-    assert ("fig3.png" in figures(run)) == (run.model.name == "pxp")  # a quench needs no eigenstates
-    assert ("fig2.png" in figures(run)) == bool(run.table()["basis_fixed"].any())
+    assert ("revivals.png" in figures(run)) == (run.model.name == "pxp")  # a quench needs no eigenstates
+    assert ("entropy.png" in figures(run)) == bool(run.table()["basis_fixed"].any())
 
 
 def test_a_sweep_has_a_page_with_its_means(tmp_path, capsys):
@@ -126,30 +162,22 @@ def test_a_sweep_has_a_page_with_its_means(tmp_path, capsys):
     assert "4, with 128 eigenstates; counts proved" in capsys.readouterr().out
     assert figures(sweep) == {"sweep.png", "sweep.pdf"}
     means = [sweep[point].table()["entropy"].mean() for point in (0, 1)]
-    assert f"<td>{np.mean(means):#.4g}</td><td>{np.ptp(means) / 2:.2g}</td>" in text(sweep)
+    assert f"<td>{np.mean(means):#.4g} ± {np.ptp(means) / 2:.2g}</td>" in text(sweep)
+    for run, page in zip(sweep, point_pages(text(sweep)), strict=True):
+        assert f"Verdict: {run.verdict}." in page and "among the 32 eigenstates" in page
+        assert "The vectors of 0 states were kept" in page
 
 
 def test_text_stays_text():
-    from mpiscar.report.page import Contents, Listing, render
+    from mpiscar.report.page import Contents, Facts, Listing, Verdict, render
 
     text = "<b>&"
     listing = Listing(text, text, pd.DataFrame({"a": [text]}), {"a": (text, "")})
-    page = render(Contents(text, text, {text: text}, [[listing]], text))
-    assert text not in page and page.count("&lt;b&gt;&amp;") == 10
+    sections = [[listing], Facts(text, {text: text})]
+    page = render(Contents(text, Verdict("none", text, text), text, {}, sections, text))
+    assert text not in page and page.count("&lt;b&gt;&amp;") == 13
 
 
 @pytest.mark.parametrize("job", sorted((ROOT / "jobs/paper").glob("*.toml")), ids=lambda path: path.stem)
 def test_the_papers_jobs_are_valid(job):
     assert Job.load(job).model.n == 12
-
-
-@pytest.mark.browser
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
-def test_a_browser_shows_every_figure_with_no_other_file(xorx, tmp_path):
-    probe = "<script>onload = () => document.title = [...document.images].filter(i => i.naturalWidth).length</script>"
-    (tmp_path / "page.html").write_text(text(xorx) + probe, encoding="utf-8")
-    flags = ["--headless", "--disable-gpu", "--disable-background-networking", "--disable-component-update"]
-    flags += ["--no-first-run", f"--user-data-dir={tmp_path / 'profile'}", *["--no-sandbox"] * (os.geteuid() == 0)]
-    command = ["chromium", *flags, "--dump-dom", (tmp_path / "page.html").as_uri()]
-    shown = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
-    assert f"<title>{len(figures(xorx)) // 2}</title>" in shown

@@ -42,7 +42,10 @@ def test_the_papers_protocol_on_a_heron(tmp_path):
         assert along_training[0] < 0.3 < 0.85 < along_training[-1]
     binomial = np.sqrt(status["scar_p1"] * (1 - status["scar_p1"]) / 10_000)
     assert 0.4 * binomial < np.std(status["outcomes"][0]["by_group"]["scar"]) < 1.8 * binomial
-    assert all((tmp_path / "run/hardware" / name).stat().st_size for name in ("fig10.png", "fig11.png"))
+    assert all(
+        (tmp_path / "run/hardware" / name).stat().st_size
+        for name in ("hardware-training.png", "hardware-mitigation.png")
+    )
 
 
 @pytest.mark.slow
@@ -135,7 +138,9 @@ def test_the_shipped_pauli_job(tmp_path):
 def test_a_run_simulates_the_campaign_and_reports_it(bench):
     bench.write(**FAKE)
     mpiscar.run(bench.file, out=bench.out)
-    assert (bench.out / "figures/fig11.png").exists() and "On hardware" in (bench.out / "report.html").read_text()
+    assert (bench.out / "figures/hardware-mitigation.png").exists() and "On hardware" in (
+        bench.out / "report.html"
+    ).read_text()
 
 
 def test_training_follows_the_hardware_preset(tmp_path):
