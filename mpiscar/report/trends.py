@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from mpiscar.analysis.columns import COLUMNS
 from mpiscar.report import style
 from mpiscar.report.style import CaptionedFigure
+from mpiscar.text import values_text
 
 LABELS = {
     "marked": "share of states marked",
@@ -41,7 +42,7 @@ def captioned(summary: pd.DataFrame, keys: Sequence[str], columns: Sequence[str]
 
 def _extremes(summary: pd.DataFrame, keys: Sequence[str], column: str) -> str:
     def at(row: int) -> str:
-        values = ", ".join(f"{key} = {summary[key][row]}" for key in keys)
+        values = values_text({key: summary[key][row] for key in keys})
         return f"{summary[column][row]:z.3g} ({values})"
 
     lowest, highest = summary[column].idxmin(), summary[column].idxmax()

@@ -14,6 +14,7 @@ from mpiscar.report.stamp import Stamp
 from mpiscar.results.sweep import Sweep
 from mpiscar.store.paths import RunPaths
 from mpiscar.store.store import Store
+from mpiscar.text import values_text
 from mpiscar.version import __version__
 from mpiscar.workflow.context import Context
 from mpiscar.workflow.ordering import stages_for
@@ -155,5 +156,4 @@ def _of_sweep(sweep: Sweep) -> "Contents":
 
 
 def _title(sweep: Sweep, point: int) -> str:
-    values = ", ".join(f"{key} = {value}" for key, value in sweep.points[point].values.items())
-    return f"{sweep[point].model.title}, point {point}: {values}"
+    return f"{sweep[point].model.title}, point {point}: {values_text(sweep.points[point].values)}"

@@ -63,7 +63,7 @@ def test_every_sweep_axis(bench):
         folded, pauli = (outcome.sweeps[series][0].input_fidelity.value for series in ("fold", "pauli"))
         assert 0.97**10 - 0.12 < pauli / folded < 0.95  # ten slots, and some errors do no harm
     drawn = figures(results)
-    assert len(drawn) == 9 and all("fake_manila (simulated)" in f.get_suptitle() for f in drawn.values())
+    assert len(drawn) == 9 and all("fake_manila (simulated)" in f.figure.get_suptitle() for f in drawn.values())
 
 
 def test_an_interrupted_simulation_resumes_with_the_same_counts(bench):
