@@ -20,6 +20,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic, is_jitted, models, overload, register_model
 from numpy.typing import DTypeLike
 
@@ -38,6 +39,11 @@ def kernel(function: Function) -> Function:
 def inline(function: Function) -> Function:
     """A small helper that LLVM pastes into the kernels that call it."""
     return _compiled(function, forceinline=True)
+
+
+def load_runtime() -> None:
+    """Do now what the first call of a kernel would otherwise wait for: a seventh of a second of numba's imports."""
+    cpu_target.target_context.refresh()
 
 
 def aligned_empty(size: int, dtype: DTypeLike) -> np.ndarray:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from mpiscar.communicator import Communicator
 from mpiscar.errors import MpiscarError
+from mpiscar.jit import load_runtime
 from mpiscar.spectrum.request import Machine
 from mpiscar.store.identity import first_difference
 from mpiscar.store.store import Store
@@ -40,6 +41,8 @@ def check_early(
         if comm.rank == 0:
             for each, place in runs:
                 _check_run(each, place, last, machines[each.spectrum.memory])
+        else:
+            load_runtime()  # as rank 0 is doing. It would otherwise wait for these ranks in turn
 
 
 def _check_run(job: Job, folder: Path, last: str, machine: Machine) -> None:
