@@ -97,6 +97,18 @@ def petsc_matrix(problem: Problem) -> Any:
     return matrix
 
 
+def _shuffled(problem: Problem) -> tuple[np.ndarray, Problem]:
+    """A random order of this rank's rows, and the problem with every rank's rows and columns in such an order.
+
+    METIS finds worse separators from the regular order of a basis. On rings, that costs the factor a third more flops.
+    """
+    order = np.random.default_rng(0).permutation(len(problem.rows))
+    places = np.concatenate(problem.comm.allgather(problem.rows.start + np.argsort(order)))
+    matrix = problem.matrix[order]
+    matrix = sparse.csr_array((matrix.data, places[matrix.indices], matrix.indptr), shape=matrix.shape)
+    return order, Problem(matrix, problem.comm)
+
+
 def use_mumps(ksp: Any) -> None:
     ksp.setType("preonly")
     ksp.getPC().setType("cholesky")
@@ -126,7 +138,9 @@ class Factorization:
 
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
-        self.matrix = petsc_matrix(problem)
+        self._order, shuffled = _shuffled(problem)
+        self._places = np.argsort(self._order)
+        self.matrix = petsc_matrix(shuffled)
         diagonal = problem.matrix.diagonal(problem.rows.start)
         self._zero_diagonal = not any(problem.comm.allgather(diagonal.any()))
         self._largest_entry = max(problem.comm.allgather(np.abs(problem.matrix.data).max(initial=0))) or 1.0
@@ -163,7 +177,9 @@ class Factorization:
 
     def solve(self, columns: np.ndarray) -> np.ndarray:
         """(H - shift)^-1 on all columns in one pass over the factor."""
-        return on_real_columns(self._solve_real, columns, complex_matrix=self._problem.is_complex)
+        shuffled = columns.T.take(self._order, axis=1).T
+        images = on_real_columns(self._solve_real, shuffled, complex_matrix=self._problem.is_complex)
+        return images.T.take(self._places, axis=1).T
 
     def _solve_real(self, columns: np.ndarray) -> np.ndarray:
         width = columns.shape[1]
