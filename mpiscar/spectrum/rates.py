@@ -4,20 +4,21 @@ Times are seconds on a reference core: one of an AMD Zen 5, with AVX-512. The pl
 takes the same path on a busy machine as on an idle one. `measure_speeds` scales them for the times that it prints.
 """
 
+import operator
 import time
 from collections.abc import Callable
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 
-PROCESS_BYTES = 210e6  # Python, numba, Zarr and MPI before any data
+PROCESS_BYTES = 250e6  # Python, numba, Zarr, MPI and PETSc before any data
 
 # A product slows down as its matrix and vectors outgrow the caches: (their bytes, seconds per entry and vector).
 _PRODUCT_SECONDS = ((8e6, 5.0e-11), (26e6, 8.0e-11), (120e6, 1.7e-10), (1e9, 3.0e-10))
 _STEP_SECONDS = 5e-8  # per vector, for a step on no rows
 _ENTRIES_PER_ROW = 2  # a row's own reading and writing costs as much as this many non-zeros
-_ORTHOGONALISATION_SECONDS = 1.4e-10  # per row, column of the basis and new vector
+_ORTHOGONALISATION_SECONDS = 0.9e-10  # per row, column of the basis and new vector
 _RITZ_SECONDS = 4.5e-10  # per basis size cubed, over all checks of a run
 DENSE_SECONDS = 6.5e-11  # per dimension cubed
 FLOP_SECONDS = 1.4e-11  # in MUMPS's factorisation
@@ -56,22 +57,23 @@ class Work:
     products: float = 0  # all ranks and threads
     basis: float = 0  # likewise, but bound by memory
     factor: float = 0  # MUMPS
+    edges: float = 0  # MUMPS too, for two counts that ranks with copies of the matrix can make side by side
     solves: float = 0  # a few ranks, if each has a copy of the factor
     lapack: float = 0  # only the threads of one rank
     serial: float = 0
 
     def __add__(self, other: "Work") -> "Work":
-        return Work(*np.add(astuple(self), astuple(other)).tolist())
+        return Work(*map(operator.add, vars(self).values(), vars(other).values()))
 
     def __mul__(self, times: float) -> "Work":
-        return Work(*(times * seconds for seconds in astuple(self)))
+        return Work(*(times * seconds for seconds in vars(self).values()))
 
     def seconds(self, ranks: int = 1, threads: int = 1, speeds: Speeds | None = None) -> float:
         speeds = speeds or Speeds()
         cores = ranks * threads
         streaming = self.products / cores**_PRODUCT_POWER + self.basis / cores**_BASIS_POWER + self.serial
         streaming += self.solves / min(ranks, MOST_FACTOR_COPIES) ** _SOLVE_POWER
-        arithmetic = self.factor / cores**_FACTOR_POWER + self.lapack / threads**_LAPACK_POWER
+        arithmetic = (self.factor + self.edges) / cores**_FACTOR_POWER + self.lapack / threads**_LAPACK_POWER
         return streaming / speeds.products + arithmetic / speeds.arithmetic
 
 

@@ -104,7 +104,7 @@ def test_weakly_coupled_dimers_are_orthonormal(coupling):
 
 
 def test_too_little_memory_for_the_process_itself_is_called_that():
-    with pytest.raises(InputError, match=r"Each process needs 210 MB .* the limit is 200 MB"):
+    with pytest.raises(InputError, match=r"Each process needs 250 MB .* the limit is 200 MB"):
         solved({"model": {"name": "xorx", "n": 20}, "spectrum": {"target": 1, "memory": "200MB"}})
 
 

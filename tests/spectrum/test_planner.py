@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -106,3 +107,13 @@ def test_a_thousand_ranks_can_be_planned_without_building_a_block(monkeypatch, m
     plan = make_plan(job, machine, SERIAL, rough=True)
     assert totals(plan.tasks(), machine)[1] <= 8 * 256e9
     assert "1,024 ranks in 8 nodes" in describe(plan)
+
+
+@needs_slepc
+def test_ranks_copy_a_factor_where_they_can_count_a_windows_edges_side_by_side():
+    two_ranks = replace(ROOMY, ranks=2, ranks_per_node=2)
+    same = {"window": [0.9, 0.93], "symmetries": "none", "method": "shift-invert"}
+    (proved,) = tasks({"name": "pxp", "n": 23}, two_ranks, **same)
+    assert proved.copies_factor(2)
+    (unproved,) = tasks({"name": "pxp", "n": 23}, two_ranks, prove=False, **same)
+    assert not unproved.copies_factor(2)

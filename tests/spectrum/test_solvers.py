@@ -1,5 +1,7 @@
 """Every method, in one process, against outside values and dense LAPACK."""
 
+import gc
+
 import numpy as np
 import pytest
 
@@ -39,6 +41,17 @@ def test_windows_match_quspin(case, method):
         assert np.sum(amplitudes**4) == pytest.approx(expected["participation_ratio"], abs=1e-6)
     proved = {run.store.slice_attributes(key)["count_proved"] for key in run.store.slices()}
     assert proved == {method != "filter"}
+
+
+@pytest.mark.parametrize("method", ["filter", SLEPC_METHODS[0]])
+def test_a_krylov_basis_is_freed_without_the_garbage_collector(method):
+    gc.collect()
+    gc.disable()
+    try:
+        solve({"name": "pxp", "n": 14}, target=1.1, count=10, method=method)
+        assert not any(type(each) is KrylovBasis for each in gc.get_objects())
+    finally:
+        gc.enable()
 
 
 @pytest.mark.parametrize("method", ITERATIVE)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from mpiscar.communicator import Communicator, to_host
+from mpiscar.spectrum.linalg.tall_products import combined, project_out
 from mpiscar.spectrum.setbacks import NotConverged
 
 _MOST_PASSES = 12  # of orthogonalisation. Two are the rule, and each further one gains seven digits
@@ -150,12 +151,10 @@ class KrylovBasis:
     def _project_out(self, block: Any, *, first: int) -> np.ndarray:
         """Remove from the block its parts along the locked columns, and along the others from `first` on."""
         if self.locked.shape[1]:
-            block -= combined(self.locked, self.comm.inner(self.locked, block), self.xp)
+            project_out(self.locked, block, self.comm, self.xp)
         overlaps = np.zeros((self.size, block.shape[1]), self._projection.dtype)
         if first < self.size:
-            columns = self.columns[:, first : self.size]
-            overlaps[first:] = self.comm.inner(columns, block)
-            block -= combined(columns, overlaps[first:], self.xp)
+            overlaps[first:] = project_out(self.columns[:, first : self.size], block, self.comm, self.xp)
         return overlaps
 
     def _orthonormalised(self, block: Any, width: int) -> tuple[Any, np.ndarray, np.ndarray]:
@@ -165,8 +164,3 @@ class KrylovBasis:
         lengths = np.sqrt(np.maximum(squares, floor))[-width:]
         axes = axes[:, -width:]
         return combined(block, axes / lengths, self.xp), (axes * lengths).conj().T, lengths
-
-
-def combined(columns: Any, coordinates: np.ndarray, xp: Any = np) -> Any:
-    """columns @ coordinates, with each resulting column contiguous."""
-    return (xp.asarray(coordinates).T @ columns.T).T

@@ -7,6 +7,7 @@ a level is still missing. This follows Grimes, Lewis and Simon, SIAM J. Matrix A
 
 from abc import ABC, abstractmethod
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -16,8 +17,9 @@ from mpiscar.communicator import to_host
 from mpiscar.spectrum.checkpoints import Snapshot
 from mpiscar.spectrum.levels import RESIDUAL_LIMIT, SpectralBounds
 from mpiscar.spectrum.linalg.completeness import is_complete, most_copies
-from mpiscar.spectrum.linalg.krylov import KrylovBasis, combined
+from mpiscar.spectrum.linalg.krylov import KrylovBasis
 from mpiscar.spectrum.linalg.ritz import RitzPairs
+from mpiscar.spectrum.linalg.tall_products import combined
 from mpiscar.spectrum.monitor import Monitor
 from mpiscar.spectrum.problem import Eigenpairs, Problem
 from mpiscar.spectrum.rates import Work, orthogonalisation_seconds, ritz_seconds
@@ -37,8 +39,8 @@ _MOST_IDLE_CYCLES = 6  # restarts or passes in a row that find nothing new
 _MOST_REJECTIONS = 3  # of results whose true residuals were larger than predicted
 _ROTATION_MARGIN = 0.5  # of the residual limit, left for choosing a basis inside degenerate levels
 _NARROWEST_CUT = 1 / 200  # of the interval, on each side of a spot that did not converge
-_COMPLEX_WORK = 3
-_DEAR_CHECK = 500  # vectors
+_COMPLEX_WORK = 4
+_DEAR_CHECK = 200  # vectors
 _STEPS_PER_DECADE = 3  # by which errors usually fall near the end
 _CONVERGING = 1e7  # errors within this factor of the goal fall steadily enough to extrapolate
 
@@ -128,7 +130,9 @@ class BlockLanczos:
         self._progress = Progress(goal=bounds.tolerance / 2, next_check=0)
         capacity = max(monitor.most_vectors, 2 * _FEWEST_STEPS * transform.block_width)
         dtype = problem.matrix.dtype
-        self._basis = KrylovBasis(len(transform.rows), capacity, dtype, problem.comm, self._random, transform.xp)
+        # Not a method: the basis would refer back to this run, and its memory would wait for the garbage collector.
+        random = partial(_random_block, problem, transform.rows, self._progress)
+        self._basis = KrylovBasis(len(transform.rows), capacity, dtype, problem.comm, random, transform.xp)
 
     def run(self) -> Eigenpairs:
         """Every eigenpair in the interval, and perhaps some just outside it."""
@@ -146,10 +150,6 @@ class BlockLanczos:
             elif decision.action != "extend":
                 self._begin_cycle(decision)
             self._schedule_check(decision)
-
-    def _random(self, width: int) -> np.ndarray:
-        self._progress.seeds_used += 1
-        return self._problem.random(width, self._progress.seeds_used)[self._transform.rows]
 
     def _start_pass(self, width: int) -> None:
         self._basis.start_afresh(width)
@@ -293,8 +293,13 @@ class BlockLanczos:
         if snapshot is None or len(snapshot.common["projection"]) > self._basis.capacity:
             return False
         self._basis.restore(snapshot.spread | snapshot.common)
-        self._progress = Progress(**snapshot.progress)
+        vars(self._progress).update(snapshot.progress)
         return True
+
+
+def _random_block(problem: Problem, rows: np.ndarray, progress: Progress, width: int) -> np.ndarray:
+    progress.seeds_used += 1
+    return problem.random(width, progress.seeds_used)[rows]
 
 
 def is_clear_of_pole(ritz: RitzPairs, interval: tuple[float, float]) -> bool:

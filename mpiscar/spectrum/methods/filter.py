@@ -11,7 +11,6 @@ from mpiscar.spectrum import rates
 from mpiscar.spectrum.levels import Interval, SpectralBounds
 from mpiscar.spectrum.linalg import step_filter
 from mpiscar.spectrum.linalg.columns_apart import WIDTH_OVER_NODES, ColumnProduct
-from mpiscar.spectrum.linalg.krylov import combined
 from mpiscar.spectrum.linalg.lanczos import (
     POLE_SHARES,
     SPARE_ROOM,
@@ -21,6 +20,7 @@ from mpiscar.spectrum.linalg.lanczos import (
     krylov_cost,
 )
 from mpiscar.spectrum.linalg.ritz import RitzPairs, reach
+from mpiscar.spectrum.linalg.tall_products import combined
 from mpiscar.spectrum.methods.method import BlockSurvey, Cost, Method, Resources
 from mpiscar.spectrum.monitor import Monitor
 from mpiscar.spectrum.problem import Eigenpairs, Problem

@@ -23,7 +23,6 @@ _JUST_OUTSIDE = 0.05  # of an interval's width
 _GAP_CONTRAST = 8
 _START_SECONDS = 0.1  # for each block: handing over the matrix, and ordering it
 _SOLVE_OVERHEAD = 60  # a row costs a solve as much as this many entries of the factor
-_PETSC_BYTES = 15e6
 _BYTES_PER_NONZERO = 46  # in PETSc's matrix, its shifted copy and MUMPS's
 _TOUCHED_FACTOR = 0.92  # of the memory that MUMPS reserves
 
@@ -48,20 +47,22 @@ class ShiftInvert(Method):
     ) -> list[Cost] | None:
         if block.factor is None:
             return None
-        factorizations = 2 + 1 / len(slices) if request.prove else 1
+        counts = 1 + 1 / len(slices) if request.prove else 0  # for each slice, since neighbours share an edge
+        side_by_side = counts if len(slices) == 1 else 0
         costs = []
         for interval in slices:
             levels = block.density.between(*interval)
             vectors = 1 if _is_gap(block, *interval) else _expected_vectors(block, levels)
             work, room = krylov_cost(block.dimension, vectors, resources.most_vectors, block.is_complex)
             work += rates.Work(
-                factor=max(factorizations, vectors / room) * factor_seconds(block),
+                factor=(max(1 + counts, vectors / room) - side_by_side) * factor_seconds(block),
+                edges=side_by_side * factor_seconds(block),
                 solves=vectors * solve_seconds(block),
                 serial=_START_SECONDS / len(slices),
             )
             matrices = _BYTES_PER_NONZERO * block.real_size[1]
             spread = block.common_bytes(levels) + matrices + room * block.vector_bytes
-            own = _PETSC_BYTES + 16 * room**2
+            own = 16 * room**2
             costs.append(Cost(work, spread, own, _TOUCHED_FACTOR * block.factor.bytes, vectors=room))
         return costs
 

@@ -80,12 +80,12 @@ class Task:
         return spread + self.cost.factor_bytes * (1 - 1 / ranks) if self.copies_factor(ranks) else spread
 
     def copies_factor(self, ranks: int) -> bool:
-        """Copies share out the solves, and a spread factor the factorisation. This takes the larger saving."""
+        """Copies share out the solves and the edges' counts, a spread factor the rest. This takes the larger saving."""
         work = self.cost.work
         return (
             self.ranks == 1
             and 1 < ranks <= rates.MOST_FACTOR_COPIES
-            and work.solves > _SOLVES_WORTH_COPIES * work.factor
+            and work.solves + work.edges > _SOLVES_WORTH_COPIES * work.factor
         )
 
     def fits_on_each_node(self, ranks: int, machine: Machine) -> bool:
