@@ -62,29 +62,29 @@ class StepTable(Table):
 class QuenchTable(Table):
     state: str | RowsTable | tuple[tuple[Amplitude, ...], ...] | dict[str, Amplitude] | None = Field(
         None,
-        description='A pattern such as "10"; one-site states that repeat, as in [[1, 0], [1, 1]]; amplitudes of '
-        'patterns, as in {10 = 1, 01 = -1}; or {run = "runs/x", rows = [3, 7]}. By default the reference state.',
+        description='A pattern such as `"10"`, or another [initial state](quench.md#initial-states). By default the '
+        "reference state.",
     )
     project: bool = Field(False, description="Whether to drop the state's part outside the model's sectors.")
     times: TimesTable | tuple[float, ...] = Field(
         TimesTable.model_construct(stop=30.0),
-        description="A list, or evenly spaced ones. By default {start = 0, stop = 30, count = 301}.",
+        description="A list of times, or an even grid. By default `{start = 0, stop = 30, count = 301}`.",
     )
     operators: dict[str, TermTable] = Field(
         default_factory=dict, description="A column for each name: the mean of an operator, written like a term."
     )
     profiles: dict[str, TermTable] = Field(
-        default_factory=dict, description="As `operators`, with a column NAME_i for each site i on which it starts."
+        default_factory=dict, description="As `operators`, with a column `NAME_N` for each site N on which it starts."
     )
     entropy: bool | OneOrMore[int] = Field(
-        False, description="True for the entropy of sites 1 to floor(n/2), or a cut, or a list of sites."
+        False, description="`true` for the entropy of sites 1 to floor(n/2). It may also be a cut, or a list of sites."
     )
-    drive: tuple[StepTable, ...] = Field((), description="Steps {terms = [...], duration = 1} that follow each other.")
+    drive: tuple[StepTable, ...] = Field((), description="A list of steps `{terms = [...], duration = 1}`.")
     repeat: bool = Field(
         True, description="Whether the drive is periodic. If not, the model's own Hamiltonian follows its last step."
     )
     device: Lower[Literal["auto", "cpu", "gpu"]] = Field(
-        "auto", description='"auto" takes a GPU for a large block, where there is one rank and the GPU has the memory.'
+        "auto", description='`"auto"` takes a GPU for a large block, if there is one rank and the block fits on it.'
     )
 
     @field_validator("state", mode="before")
