@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from pathlib import Path
 
 _NEVER_WRAPPED = 100_000  # columns: the text also goes to files and pipes
 
@@ -28,6 +29,11 @@ def counted(number: int, noun: str, plural: str | None = None) -> str:
     ('1 rank', '1,200 batches')
     """
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def path_text(path: Path) -> str:
+    """From the working folder, where it lies within that."""
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 
 def values_text(values: Mapping[str, object]) -> str:

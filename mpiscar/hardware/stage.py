@@ -5,7 +5,8 @@ from __future__ import annotations
 import logging
 from typing import TYPE_CHECKING, Any
 
-from mpiscar.workflow.stage import Stage
+from mpiscar.progress.steps import portion
+from mpiscar.workflow.stage import Stage, Workload
 
 if TYPE_CHECKING:
     from mpiscar.report.page import Section
@@ -14,6 +15,9 @@ if TYPE_CHECKING:
     from mpiscar.workflow.job import Job
 
 log = logging.getLogger(__name__)
+
+_SIMULATION_SECONDS = 4.0  # of a campaign with the default keys
+_STEP_SHARE = 0.4  # of what is left, for each network that is trained, and then for the jobs
 
 
 class HardwareStage(Stage):
@@ -32,6 +36,9 @@ class HardwareStage(Stage):
 
             check(job)
 
+    def seconds(self, job: Job, load: Workload) -> float:
+        return _SIMULATION_SECONDS if job.hardware and job.hardware.simulated else 0.0
+
     def inputs(self, job: Job) -> Any:
         return job.hardware and job.hardware.record()
 
@@ -41,7 +48,8 @@ class HardwareStage(Stage):
         if settings.simulated:
             from mpiscar.hardware.actions import submit
 
-            submit(context.job, context.folder)
+            with portion(_STEP_SHARE):
+                submit(context.job, context.folder)
         else:
             log.info("%s is a real device: only `mpiscar hardware submit` sends it jobs", settings.backend)
 

@@ -18,6 +18,7 @@ from dataclasses import dataclass, replace
 
 from mpiscar.progress.snapshot import Snapshot, StageProgress, State
 from mpiscar.progress.steps import Clock, Estimate, RunningStage, running_stage
+from mpiscar.text import counted
 
 _NEARLY_DONE = 0.99
 _START_UP_SECONDS = 2.0  # a stage's first run also loads libraries, which the later points of a sweep do not repeat
@@ -195,7 +196,7 @@ class Progress:
     def snapshot(self) -> Snapshot:
         with self._lock:
             lanes = [self.lane(), *self._others]
-            shown = next((lane for lane in lanes if lane.point), lanes[0])
+            shown = _lane_to_show(lanes)
             names = dict.fromkeys(name for lane in lanes for name in lane.totals)
             has_basis = any(lane.steps_taken for lane in lanes) or bool(self._stage and self._stage.has_counted)
             return Snapshot(
@@ -279,11 +280,17 @@ def _part(seconds: float, rest: float) -> float:
     return seconds / (seconds + rest) if seconds > 0 else 0.0
 
 
+def _lane_to_show(lanes: Sequence[Lane]) -> Lane:
+    """The first at work. If it counts no steps, it may be waiting for a network that another lane trains."""
+    first = next((lane for lane in lanes if lane.point), lanes[0])
+    return next((lane for lane in lanes if lane.stage == first.stage and lane.steps), first)
+
+
 def _points_text(lanes: Sequence[Lane], shown: Lane) -> str:
     points = sum(lane.points for lane in lanes)
     if not points:
         return ""
-    done = f"{sum(lane.points_done for lane in lanes):,} of {points:,} points done"
+    done = f"{sum(lane.points_done for lane in lanes):,} of {counted(points, 'point')} done"
     others = sum(bool(lane.point) for lane in lanes) - 1
     if others < 0:
         return done

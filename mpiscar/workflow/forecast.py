@@ -43,9 +43,9 @@ def workload(job: Job, ranks: int, levels: Mapping[int, float] | None = None) ->
     return Workload([(float(levels[label]), float(dimensions[label])) for label in levels], ranks, workers)
 
 
-def stored_workload(job: Job, ranks: int, store: Store | None) -> Workload:
+def stored_workload(job: Job, ranks: int, store: Store) -> Workload:
     """With the states and the verdict that the store has, if any."""
-    if store is None or not store.diagonalized:
+    if not store.diagonalized:
         return workload(job, ranks)
     levels = dict.fromkeys(store.plans, 0.0)
     for key in store.slices():
@@ -66,33 +66,52 @@ def stage_seconds(job: Job, load: Workload, names: Collection[str]) -> dict[str,
     return seconds
 
 
-def run_forecast(job: Job, stages: Sequence[Stage], ranks: int, store: Store | None) -> Forecast:
-    names = [stage.name for stage in stages]
-    finished = {stage.name for stage in stages if store and is_current(stage, job, store)}
-    if len(finished) == len(stages):  # estimates would load libraries that such a start has no use for
-        return Forecast(dict.fromkeys(names, _FINISHED_SECONDS), finished)
-    return Forecast(stage_seconds(job, stored_workload(job, ranks, store), names), finished)
+def run_forecast(job: Job, stages: Sequence[Stage], ranks: int, store: Store) -> Forecast:
+    finished = _finished(job, stages, store)
+    if len(finished) == len(stages):
+        return _all_done(stages)
+    load = stored_workload(job, ranks, store)
+    return Forecast(stage_seconds(job, load, [stage.name for stage in stages]), finished)
 
 
 def point_forecasts(
     sweep: Job, points: Sequence[Point], stages: Mapping[int, Sequence[Stage]], ranks: int
 ) -> dict[int, Forecast]:
     """For the points whose `stages` are given by their numbers, and which follow each other on so many ranks."""
+    jobs = sweep.points()
+    finished = {number: _finished(jobs[number], stages[number], _store_in(points[number].folder)) for number in stages}
+    is_done = all(len(finished[number]) == len(stages[number]) for number in stages)
     forecasts = {}
     made: set[str] = set()
     for number in stages:
-        job = sweep.points()[number]
-        text = f"point {number} ({values_text(points[number].values)})"
-        own = run_forecast(job, stages[number], ranks, _store_in(points[number].folder))
-        seconds = dict(own.seconds)
-        for stage in stages[number]:
-            if (common := stage.common_work(job)) is not None:
-                key = digest(stage.name, common)
-                if key in made:
-                    seconds[stage.name] = _SHARED_SECONDS
-                made.add(key)
-        forecasts[number] = Forecast(seconds, own.finished, text)
+        if is_done:
+            forecast = _all_done(stages[number])
+        else:
+            forecast = Forecast(_point_seconds(jobs[number], stages[number], ranks, made), finished[number])
+        forecasts[number] = replace(forecast, point=f"point {number} ({values_text(points[number].values)})")
     return forecasts
+
+
+def _point_seconds(job: Job, stages: Sequence[Stage], ranks: int, made: set[str]) -> dict[str, float]:
+    """`made` holds the keys of the common work that earlier points do, and gains this point's."""
+    seconds = stage_seconds(job, workload(job, ranks), [stage.name for stage in stages])
+    for stage in stages:
+        if (common := stage.common_work(job)) is not None:
+            key = digest(stage.name, common)
+            if key in made:
+                seconds[stage.name] = _SHARED_SECONDS
+            made.add(key)
+    return seconds
+
+
+def _finished(job: Job, stages: Sequence[Stage], store: Store | None) -> set[str]:
+    return {stage.name for stage in stages if store and is_current(stage, job, store)}
+
+
+def _all_done(stages: Sequence[Stage]) -> Forecast:
+    """With no estimates, which would load libraries that such a start has no use for."""
+    names = [stage.name for stage in stages]
+    return Forecast(dict.fromkeys(names, _FINISHED_SECONDS), names)
 
 
 def closing_forecast(sweep: Job, last: str, ranks: int) -> Forecast:

@@ -49,8 +49,11 @@ def _run(folder: Path) -> list[str]:
 
 
 def _snapshot(folder: Path) -> Snapshot | None:
+    """None also where a new command has the lock, and has not yet replaced that of one which stopped."""
     saved = SavedProgress.read(RunPaths(folder).progress)
-    return saved.snapshot if saved else None
+    if saved is None or (saved.snapshot.state != "running" and is_running(folder)):
+        return None
+    return saved.snapshot
 
 
 def _progress(folder: Path, snapshot: Snapshot | None, *, running: bool, finished: bool) -> list[str]:

@@ -13,6 +13,7 @@ from mpiscar.progress.relay import repeating
 from mpiscar.progress.snapshot import SavedProgress
 from mpiscar.progress.terminal import log_line, shown_on_stderr
 from mpiscar.store.paths import RunPaths
+from mpiscar.text import path_text
 from mpiscar.workflow.job import Job
 from mpiscar.workflow.ordering import stages_for
 
@@ -35,10 +36,12 @@ def watching(
     with ExitStack() as stack:
         if whole:
             stack.enter_context(_saved(progress, RunPaths(folder).progress, digest(job.record(), last)))
+        else:
+            _remove(RunPaths(folder).progress)  # of a whole command that stopped, which this work outdates
         dashboard = None
         if job.dask.mode != "serial":
             port = job.dask.dashboard_port
-            dashboard = Dashboard(progress.snapshot, _from_here(folder), folder, port=port, single_node=single_node)
+            dashboard = Dashboard(progress.snapshot, path_text(folder), folder, port=port, single_node=single_node)
             stack.enter_context(dashboard)
         try:
             with shown_on_stderr(progress.snapshot), ExitStack() as while_running:
@@ -83,9 +86,5 @@ def _remove(path: Path) -> None:
 def _where_results_are(job: Job, folder: Path, last: str, *, whole: bool) -> str:
     report = RunPaths(folder).report
     if whole and any(stage.final for stage in stages_for(job, last)) and report.is_file():
-        return f"The report is {_from_here(report)}"
-    return f"The results are in {_from_here(folder)}"
-
-
-def _from_here(path: Path) -> str:
-    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+        return f"The report is {path_text(report)}"
+    return f"The results are in {path_text(folder)}"

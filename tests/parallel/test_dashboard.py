@@ -3,7 +3,6 @@
 import logging
 import os
 import re
-import shutil
 import socket
 import subprocess
 import sys
@@ -18,7 +17,7 @@ from mpiscar.parallel.dashboard.link import Dashboard
 from mpiscar.progress.model import Progress
 from mpiscar.workflow.status import describe
 from tests.parallel.support import wait_for, workers_in
-from tests.support import command, write_job
+from tests.support import chromium, command, write_job
 
 LINK = re.compile(r"http://127\.0\.0\.1:\d+/[\w-]{32}/status")
 ROUTES = ["/status", "/progress", "/dask/status", "/json/identity.json", "/metrics", "/health", "/statics/css/base.css"]
@@ -131,15 +130,8 @@ def test_an_open_page_never_meets_a_half_imported_pandas():
 @contextmanager
 def watched(job, **variables):
     """Run a job with its dashboard open in Chromium. Yields the page and the process."""
-    playwright = pytest.importorskip("playwright.sync_api")
-    chromium = shutil.which("chromium")
-    if not chromium:
-        pytest.skip("needs chromium on the PATH")
-    offline = ["--disable-background-networking", "--disable-component-update", "--no-proxy-server"]
-    offline.append("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
     with (
-        playwright.sync_playwright() as driver,
-        driver.chromium.launch(executable_path=chromium, args=offline) as browser,
+        chromium() as browser,
         subprocess.Popen(
             command("run", job), cwd=job.parent, env=os.environ | variables, stderr=subprocess.PIPE, text=True
         ) as run,
@@ -154,20 +146,22 @@ def watched(job, **variables):
 
 
 # It holds the run in the solver, and then after so many real steps of training, until a file of that name is there.
+# Its clock takes each of those steps for a second, so that training is nearly all of the run on any machine.
 HOLD = """
 import pathlib, time
 from mpiscar.parallel import task_steps
-from mpiscar.qcnn.training.trainer import Trainer
+from mpiscar.progress.model import Progress
 from mpiscar.qcnn.training import restarts
+from mpiscar.qcnn.training.trainer import Trainer
 from mpiscar.workflow import solving
 
-def counted(function, name, holds):
-    calls = []
+calls = {"slice": 0, "step": 0}
 
+def counted(function, name, holds):
     def call(*arguments):
-        while len(calls) in holds and not pathlib.Path(f"{name} {len(calls)}").exists():
+        while calls[name] in holds and not pathlib.Path(f"{name} {calls[name]}").exists():
             time.sleep(0.05)
-        calls.append(None)
+        calls[name] += 1
         return function(*arguments)
 
     return call
@@ -176,6 +170,7 @@ task_steps.REPORT_SECONDS = 0
 restarts.ROUND_SECONDS = 0.3
 solving._store_slice = counted(solving._store_slice, "slice", [3])
 Trainer._step = counted(Trainer._step, "step", [150, 500, 850])
+Progress.__init__.__kwdefaults__["clock"] = lambda: calls["step"]
 """
 
 # Notes every value that any bar takes.
@@ -204,22 +199,20 @@ def test_the_bar_follows_the_real_steps_of_a_run_to_its_report(tmp_path):
         assert page.locator("#stages th").all_inner_texts() == stages
         (tmp_path / "slice 3").touch()
 
-        percents = []
         for steps in (150, 500, 850):
             page.get_by_text(f"{steps} of 1,000 steps").wait_for()
             assert page.get_by_label("train").evaluate("bar => bar.position") == pytest.approx(steps / 1000)
-            assert re.fullmatch(r"about .* left", page.inner_text("#timing"))
-            percents.append(whole.evaluate("bar => bar.value"))
-            assert page.inner_text("#percent") == f"{percents[-1]}%"
-            line = rf"progress: {percents[-1]}%, about .* left; train: {steps} of 1,000 steps"
-            wait_for(lambda line=line: re.search(line, describe(tmp_path / "runs/job")))
-            if steps == 500:
-                page.frames[1].wait_for_function(TASKS_DRAWN)
-                for name in ("workers", "its own status page"):
-                    assert page.request.get(page.get_by_role("link", name=name).evaluate("link => link.href")).ok
+            percent = whole.evaluate("bar => bar.value")
+            assert percent == pytest.approx(steps / 10, abs=5)
+            assert page.inner_text("#percent") == f"{percent}%"
+            minutes = re.fullmatch(r"about (\d+) min left", page.inner_text("#timing"))[1]
+            assert int(minutes) == pytest.approx((1000 - steps) / 60, rel=0.25)
+            line = f"progress: {percent}%, about {minutes} min left; train: {steps} of 1,000 steps"
+            wait_for(lambda line=line: line in describe(tmp_path / "runs/job"))
+            page.frames[1].wait_for_function("window.Bokeh?.documents.length" if steps == 150 else TASKS_DRAWN)
+            for name in ("workers", "its own status page"):
+                assert page.request.get(page.get_by_role("link", name=name).evaluate("link => link.href")).ok
             (tmp_path / f"step {steps}").touch()
-        assert percents == sorted(percents)
-        assert percents[0] < percents[-1] < 100
 
         log = run.stderr.read()
         assert run.wait() == 0, log
