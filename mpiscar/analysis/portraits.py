@@ -1,6 +1,6 @@
 """What a reader wants to see of one eigenstate: its main configurations, its site profile and its entanglement."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 import numpy as np
@@ -15,6 +15,7 @@ MAIN_CONFIGURATIONS = 5
 MOST_CUT_ENTRIES = 30_000_000
 """Sites times configurations, up to which all of a sector's cuts are kept. They take 8 bytes and 0.2 us for each."""
 
+_FEW_CUT_ENTRIES = 500_000
 _SAME_WEIGHT = 1e-5  # relative: far above a solver's error, and below what a page prints
 _NO_WEIGHT = 1e-12
 _CONFIGURATIONS_AT_ONCE = 1 << 15  # their digits then stay in cache
@@ -49,17 +50,24 @@ def site_profile(states: SiteStates) -> np.ndarray:
 def entropy_by_cut(states: SiteStates) -> dict[str, np.ndarray]:
     """`entropies[state, c - 1]` is the von Neumann entropy of sites 1 to c, for c up to n - 1."""
     sector = states.sector
-    cuts = _kept_cuts(sector) if sector.lattice.n * sector.dimension <= MOST_CUT_ENTRIES else _cuts(sector)
+    entries = sector.lattice.n * sector.dimension
+    if entries > MOST_CUT_ENTRIES:
+        cuts: Iterable[Bipartition] = _each_cut(sector)
+    else:
+        cuts = _small_cuts(sector) if entries <= _FEW_CUT_ENTRIES else _large_cuts(sector)
     return {"entropies": np.column_stack([cut.entropy(states.amplitudes) for cut in cuts])}
 
 
-def _cuts(sector: Sector) -> Iterable[Bipartition]:
+def _each_cut(sector: Sector) -> Iterator[Bipartition]:
     return (bipartition(sector, cut) for cut in range(1, sector.lattice.n))
 
 
-@lru_cache(maxsize=2)
-def _kept_cuts(sector: Sector) -> Iterable[Bipartition]:
-    return list(_cuts(sector))
+def _all_cuts(sector: Sector) -> list[Bipartition]:
+    return list(_each_cut(sector))
+
+
+_small_cuts = lru_cache(maxsize=32)(_all_cuts)  # the points of a sweep each pass through the same sectors
+_large_cuts = lru_cache(maxsize=1)(_all_cuts)
 
 
 @kernel
