@@ -100,3 +100,16 @@ def test_an_old_run_claims_no_verdict(old):
 def test_an_old_network_gives_its_old_scores(old):
     table = analysed(FINISHED["xorx"], until="classify", qcnn={"network": old / "xorx/network.json"}).table()
     np.testing.assert_allclose(table["q"], pd.read_csv(old / "xorx.csv")["q"], atol=1e-5)
+
+
+@pytest.mark.parametrize(("name", "states"), [("paired", 47), ("sweep", 20), ("dropped", 20)])
+def test_an_old_folder_gets_the_new_page_in_place_of_its_own(old, name, states):
+    figures = old / name / "figures"
+    figures.mkdir(exist_ok=True)
+    (figures / "fig2.png").write_text("as that release drew it")
+    (old / name / "report.html").write_text('<a href="figures/fig2.png">PNG</a>')
+    swept = {"sweep": {"model.delta": [0.1, 0.3], "keep_vectors": name == "sweep"}} if name != "paired" else {}
+    analysed(FINISHED.get(name, SWEPT), old / name, "report", qcnn={"steps": 5, "restarts": 1}, **swept)
+    page = (old / name / "report.html").read_text(encoding="utf-8")
+    assert "Verdict: " in page and f"{states} eigenstates" in page
+    assert not (figures / "fig2.png").exists()
