@@ -179,15 +179,18 @@ class Block:
         """The projection on this block of a state that is given on a few configurations."""
         return _projected(self.site_rows(np.asarray(configurations)), np.asarray(amplitudes))
 
+    def configurations_of(self, states: np.ndarray | slice) -> np.ndarray:
+        """The ascending configurations that some basis states are spread over."""
+        words = np.sort(_into_block(self.representation).inverse().images(self.words[states]), axis=None)
+        return self.sector.lattice.configurations(words[np.diff(words, prepend=-1) != 0])
+
     def project_function(self, amplitudes_on: Callable[[np.ndarray], np.ndarray], rows: range) -> np.ndarray:
         """Some rows of the projections of states whose amplitudes on any ascending configurations can be asked for."""
-        out_of_block = _into_block(self.representation).inverse()
-        step = max(1, _WORDS_AT_ONCE // len(out_of_block))
+        step = max(1, _WORDS_AT_ONCE // len(self.representation.elements))
         parts = []
         for first in range(rows.start, max(rows.stop, rows.start + 1), step):
             own = slice(first, min(first + step, rows.stop))
-            words = np.sort(out_of_block.images(self.words[own]), axis=None)
-            configurations = self.sector.lattice.configurations(words[np.diff(words, prepend=-1) != 0])
+            configurations = self.configurations_of(own)
             parts.append(_projected(self.site_rows(configurations)[:, own], amplitudes_on(configurations)))
         return np.concatenate(parts)
 

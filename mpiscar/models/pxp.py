@@ -94,7 +94,7 @@ class PxpTable(LatticeTable):
         if not self._has_sublattices:
             return []
         description = "The weight in K, the span of the equal sums of strings with given fillings of both sublattices."
-        return [Column("k_weight", description, symmetric_weight, label="weight in the subspace K")]
+        return [Column("k_weight", description, symmetric_weight, label="weight in the subspace K", phase_blind=True)]
 
     def figures(self, findings: "Findings") -> dict[str, "CaptionedFigure | None"]:
         from mpiscar.report.towers import towers

@@ -86,6 +86,7 @@ class XorxTable(ModelTable):
                 f"The weight on the strings that hold one {name}magnetic bound state.",
                 partial(bound_state_weight, name),
                 label=f"weight in the {name} subspace",
+                phase_blind=True,
             )
             for name in BOUND_STATES
         ]

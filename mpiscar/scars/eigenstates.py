@@ -97,7 +97,10 @@ class Eigenstates(ABC):
 
     @abstractmethod
     def measure(self, name: str, measure: Measure) -> dict[str, np.ndarray]:
-        """Columns over all the states, as the solver left them. They may be kept under `name`."""
+        """Columns over all the states, as the solver left them. They may be kept under `name`.
+
+        The measure must be phase-blind, in the sense of `Column`.
+        """
 
     @abstractmethod
     def covers(self, sector: int, low: float, high: float) -> bool:

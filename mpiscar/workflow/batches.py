@@ -13,6 +13,7 @@ from mpiscar.store.records import Batch
 from mpiscar.store.store import Store
 from mpiscar.text import counted
 from mpiscar.workflow.context import Context
+from mpiscar.workflow.partners import first_partners
 
 __all__ = ["Columns", "map_states", "pending_batches"]
 
@@ -23,7 +24,9 @@ def pending_batches(store: Store, result: str) -> list[Batch]:
     return [batch for batch in store.batches() if not store.has_result(result, batch)]
 
 
-def map_states(context: Context, function: Callable[[States], Columns], *, result: str, name: str) -> None:
+def map_states(
+    context: Context, function: Callable[[States], Columns], *, result: str, name: str, phase_blind: bool = False
+) -> None:
     """Measure the stored states on Dask's workers, a batch at a time. Batches that are done are skipped.
 
     The states count as the steps of the stage's progress.
@@ -35,9 +38,15 @@ def map_states(context: Context, function: Callable[[States], Columns], *, resul
         result: The name under which the columns are stored. It must change with the formula and its settings.
             List it in the stage's `Record.results`, and the columns join the table.
         name: The label of the tasks in the log and on the dashboard.
+        phase_blind: Whether the function gives numbers that are all phase-blind, in the sense of `Column`.
     """
     store = context.store
     pending = pending_batches(store, result)
+    firsts = first_partners(store, context.model) if phase_blind and pending else None
+    if firsts is not None:
+        _map_first_partners(context, function, firsts, result=result, name=name)
+        return
+
     kept = {key: store.kept(key) for key in {batch.slice for batch in pending}}
     items = [(batch, _within(batch, kept[batch.slice])) for batch in pending]
     unmeasured = sum(
@@ -59,6 +68,47 @@ def map_states(context: Context, function: Callable[[States], Columns], *, resul
         store.write_result(
             result, batch, store.earlier_result(result, batch) or _whole_batch(nothing, batch, states, {})
         )
+
+
+def _map_first_partners(
+    context: Context, function: Callable[[States], Columns], firsts: np.ndarray, *, result: str, name: str
+) -> None:
+    """Measure only the first of each set of partners. A batch that holds any other waits until the end."""
+    store = context.store
+    batches = store.batches()
+    lengths = [batch.stop - batch.start for batch in batches]
+    numbers = dict(zip(batches, np.split(np.arange(len(firsts)), np.cumsum(lengths)[:-1]), strict=True))
+    is_first = firsts == np.arange(len(firsts))
+    values: dict[str, np.ndarray] = {}
+
+    def note(states: np.ndarray, columns: Columns) -> None:
+        for column, part in columns.items():
+            if column not in values:
+                values[column] = np.zeros(len(firsts), np.asarray(part).dtype)
+            values[column][states] = part
+
+    def commit(batch: Batch) -> None:
+        store.write_result(result, batch, {column: every[firsts[numbers[batch]]] for column, every in values.items()})
+
+    own: dict[Batch, np.ndarray] = {}
+    for batch in batches:
+        if store.has_result(result, batch):
+            note(numbers[batch], store.result(result, batch))
+        elif is_first[numbers[batch]].any():
+            own[batch] = numbers[batch][is_first[numbers[batch]]]
+
+    items = [(batch, batch.start + states - numbers[batch][0]) for batch, states in own.items()]
+    served = np.bincount(firsts)
+    left = sum(int(served[states].sum()) for states in own.values())
+    task = partial(_on_batch, function, StoreAddress.of(store))
+    with count_steps(len(firsts), "states", done=len(firsts) - left) as steps:
+        for (batch, _), columns in context.workers.map(task, items, name=name):
+            note(own[batch], columns)
+            if len(own[batch]) == len(numbers[batch]):
+                commit(batch)
+            steps.advance(int(served[own[batch]].sum()))
+    for batch in pending_batches(store, result):
+        commit(batch)
 
 
 def _within(batch: Batch, states: np.ndarray) -> np.ndarray:

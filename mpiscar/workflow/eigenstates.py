@@ -100,7 +100,7 @@ class StoredEigenstates(Eigenstates):
 
 
 def measure_stored(context: Context, name: str, measure: Measure) -> None:
-    map_states(context, partial(_measured, measure), result=name, name="search")
+    map_states(context, partial(_measured, measure), result=name, name="search", phase_blind=True)
 
 
 def slice_column(store: Store, result: str, key: SliceKey, name: str) -> np.ndarray:

@@ -59,6 +59,8 @@ class Column:
         version: Raise it when the formula changes. Runs then measure the column again when they resume.
         applies: Whether a model has this column.
         logarithmic: Whether figures should use a logarithmic axis where the values span decades.
+        phase_blind: Whether the value depends only on probabilities and entanglement, or otherwise survives conjugation
+            and a sign for each level of each site. The states at k and -k, or at E and -E, are then measured once.
         settings: Whatever else the values depend on, as text. It is treated like `version`.
 
     >>> peak = Column("peak", "The largest probability.", lambda states: states.probabilities.max(axis=1))
@@ -74,6 +76,7 @@ class Column:
     version: int = 1
     applies: Callable[["Model"], bool] = _always
     logarithmic: bool = False
+    phase_blind: bool = False
     settings: str = ""
 
     def __post_init__(self) -> None:

@@ -26,6 +26,7 @@ ENTROPY = Column(
     "The von Neumann entropy of sites 1 to floor(n/2), in nats, frozen sites included.",
     _half,
     label="half-chain entropy (nats)",
+    phase_blind=True,
 )
 
 
@@ -36,4 +37,5 @@ def entropy_at(cut: int) -> Column:
         partial(entropy, cut, 1),
         label=f"entropy of sites 1 to {cut} (nats)",
         version=ENTROPY.version,
+        phase_blind=True,
     )

@@ -37,5 +37,8 @@ SZ_MEAN = Column(
     _mean,
     label="mean of $S_z$",
     version=2,
+    phase_blind=True,
 )
-SZ_VARIANCE = Column("sz_variance", "The variance of S_z.", _variance, label="variance of $S_z$", version=2)
+SZ_VARIANCE = Column(
+    "sz_variance", "The variance of S_z.", _variance, label="variance of $S_z$", version=2, phase_blind=True
+)

@@ -20,4 +20,5 @@ REFERENCE_OVERLAP = Column(
     _reference_overlap,
     label="overlap |⟨reference|ψ⟩|²",
     logarithmic=True,
+    phase_blind=True,
 )

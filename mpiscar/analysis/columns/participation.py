@@ -15,4 +15,5 @@ PARTICIPATION_RATIO = Column(
     _participation_ratio,
     label="participation ratio Σ|ψ|⁴",
     logarithmic=True,
+    phase_blind=True,
 )

@@ -44,7 +44,8 @@ class Analyze(Stage):
         results = _results(context.job)
         for number, (result, columns) in enumerate(results.items()):
             with portion(1 / (len(results) - number)):
-                map_states(context, partial(_measured, columns), result=result, name=self.name)
+                phase_blind = all(column.phase_blind for column in columns)
+                map_states(context, partial(_measured, columns), result=result, name=self.name, phase_blind=phase_blind)
         return Record(results=list(results))
 
     def sift(self, context: Context, keys: Sequence[SliceKey]) -> dict[SliceKey, Any]:
