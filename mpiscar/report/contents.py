@@ -14,14 +14,16 @@ from mpiscar.report.scars import MOST_TOWERS
 from mpiscar.text import sentence
 
 _MOST_ROWS = 200
+_SELECTIVE_SHARE = 0.1  # of the other states. More than this cannot all be exceptions
 _BEST = "Best candidate"
 _PLAINLY = {
-    "scars": "This model has eigenstates that do not behave thermally, far from the ends of its spectrum.",
-    "none": "The eigenstates that were examined all behave thermally.",
+    "scars": "This model has eigenstates that do not behave thermally, away from the ends of its spectrum.",
+    "none": "No scar was found among the eigenstates that were examined.",
     "undecided": "This run cannot tell whether the model has scars.",
 }
 _TRUST = {
     "passed": "yes, as far as its test goes",
+    "passed, but blunt": "only in part: it passed its test, but its marks miss scars or take in many other states",
     "failed": "no: it failed its test, so weigh the candidates by their entropy",
     "inconclusive": "that is not known",
 }
@@ -97,7 +99,12 @@ def _trust(findings: Findings) -> str:
     if not findings.network:
         return "none was trained"
     outcome, evidence = findings.scars.network_test()
-    return f"{_TRUST[outcome]}. {evidence}"
+    states = findings.states
+    marks_all_scars = states.loc[states["known_scar"], "marked"].all()
+    is_selective = states.loc[~states["scar"], "marked"].mean() <= _SELECTIVE_SHARE
+    if outcome == "passed" and not (marks_all_scars and is_selective):
+        outcome = "passed, but blunt"
+    return f"{_TRUST[outcome]}. {evidence}. It marks {summary.marked(findings)}"
 
 
 def _sentences(facts: Mapping[str, str]) -> dict[str, str]:

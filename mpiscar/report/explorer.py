@@ -25,7 +25,7 @@ DATA_BYTES = 11_500_000  # of text. The library and the figures take the rest of
 
 _NEIGHBOURS = 8  # that the page lists beside a state
 _CUT_WORK = 1e9  # states times sites times configurations, of which a core does this many in about ten seconds
-_CUT_SHARE = 0.1  # of the states, since all cuts of one cost about five times its analysis
+_CUT_SHARE = 0.05  # of the states, since all cuts of one cost about seven times its analysis
 _TEXT_PER_BYTE = 4 / 3
 _WEIGHT_BYTES = 2.5  # with its count of ties, once compressed
 _PROFILE_SCALE = 100

@@ -24,7 +24,7 @@ _POINTS_PER_INCH = 72
 
 @dataclass(frozen=True)
 class Tile:
-    """A panel, or an entry of the legend. `text` stands for it where it cannot be seen."""
+    """A title, a panel or an entry of the legend. `text` stands for it where it cannot be seen."""
 
     text: str
     inches: float
@@ -39,6 +39,7 @@ class Picture:
     png: bytes
     pdf: bytes
     inches: float
+    titles: list[Tile]
     panels: list[Tile]
     legend: list[Tile]
 
@@ -49,13 +50,23 @@ class Picture:
         canvas = FigureCanvasAgg(figure)
         canvas.draw()
         image = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+        titles = [_tile(image, text.get_text(), text.get_window_extent()) for text in figure.texts]
         panels = [_tile(image, text or drawn.heading, box) for text, box in _panels(figure)]
         legend = [_tile(image, text, box) for legend in figure.legends for text, box in _entries(legend)]
         pdf = io.BytesIO()
         figure.set_layout_engine("none")  # the layout is found; finding it again would double the time
         figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-        png = _png(image)
-        return cls(name, drawn.heading, drawn.caption, png, pdf.getvalue(), figure.get_figwidth(), panels, legend)
+        return cls(
+            name=name,
+            heading=drawn.heading,
+            caption=drawn.caption,
+            png=_png(image),
+            pdf=pdf.getvalue(),
+            inches=figure.get_figwidth(),
+            titles=titles,
+            panels=panels,
+            legend=legend,
+        )
 
     @property
     def pdf_source(self) -> str:
@@ -63,9 +74,7 @@ class Picture:
 
 
 def _panels(figure: Figure) -> Iterator[tuple[str, Bbox]]:
-    """Any title of the whole, and then each panel with its labels, its twin axes and its colour bar."""
-    for text in figure.texts:
-        yield text.get_text(), text.get_window_extent()
+    """Each panel with its labels, its twin axes and its colour bar."""
     bars = {bar for axes in figure.axes for bar in _colour_bars(axes)}
     by_place: dict[tuple, list[Axes]] = {}
     for axes in figure.axes:

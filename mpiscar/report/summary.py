@@ -25,7 +25,7 @@ def methods(findings: Findings) -> dict[str, str]:
     if findings.failure:
         return lines
     if findings.network:
-        lines["Marked"] = _marked(findings)
+        lines["Marked"] = marked(findings)
     held_out = findings.network.get("held_out")
     if held_out:
         scars = ", ".join("{q:.4f} in sector {sector}".format(**scar) for scar in held_out)
@@ -68,7 +68,7 @@ def _classifier(findings: Findings) -> str:
     return text
 
 
-def _marked(findings: Findings) -> str:
+def marked(findings: Findings) -> str:
     states = findings.states
     scars = states[states["known_scar"]]
     others = states[~states["known_scar"]]

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 from mpiscar.files import digest, write_atomically
 from mpiscar.parallel.dask.workers import Workers
-from mpiscar.progress.steps import track
+from mpiscar.progress.steps import portion, track
 from mpiscar.report.stamp import Stamp
 from mpiscar.results.sweep import Sweep
 from mpiscar.store.paths import RunPaths
 from mpiscar.store.store import Store
-from mpiscar.text import values_text
+from mpiscar.text import path_text, values_text
 from mpiscar.version import __version__
 from mpiscar.workflow.context import Context
 from mpiscar.workflow.ordering import stages_for
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_PORTRAITS_SHARE = 0.9  # of the stage, whose page is still to be packed after them
 _SHOWN_TABLES = ("seed", "model", "spectrum", "analysis", "scars", "qcnn", "quench")
 
 
@@ -61,7 +62,7 @@ def _publish(paths: RunPaths, inputs: Any, make: "Callable[[], Contents]", table
         stamp = _write(paths, key, make, earlier=stamp)
     print(paths.summary.read_text(encoding="utf-8"), end="")
     shown = [paths.report, *(paths.figures / name for name in stamp.figures[:1])]
-    print(f"  {'Report:':13}" + ", ".join(str(_from_here(path)) for path in shown), flush=True)
+    print(f"  {'Report:':13}" + ", ".join(path_text(path) for path in shown), flush=True)
 
 
 def _write(paths: RunPaths, key: str, make: "Callable[[], Contents]", *, earlier: Stamp) -> Stamp:
@@ -87,10 +88,6 @@ def _write(paths: RunPaths, key: str, make: "Callable[[], Contents]", *, earlier
     return stamp
 
 
-def _from_here(path: Path) -> Path:
-    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
-
-
 def _of_run(context: Context) -> "Contents":
     from mpiscar.report import contents
     from mpiscar.report.findings import Findings
@@ -103,7 +100,8 @@ def _of_run(context: Context) -> "Contents":
         figures += stage.sections(context)
     write_atomically(context.paths.scars, findings.scars.scars().to_csv(index=False))
     write_atomically(context.paths.candidates, findings.candidates.to_csv(index_label="row"))
-    return _page(findings, findings.model.describe(), context.workers, figures=figures, facts=facts)
+    with portion(_PORTRAITS_SHARE):
+        return _page(findings, findings.model.describe(), context.workers, figures=figures, facts=facts)
 
 
 def _page(

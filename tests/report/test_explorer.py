@@ -64,7 +64,7 @@ def test_past_its_limits_a_page_keeps_what_matters_and_says_so(tmp_path, monkeyp
     assert "200 of the 330 eigenstates" in (tmp_path / "report.html").read_text(encoding="utf-8")
     assert {*run.scars()["row"], *run.candidates().index} <= set(cut) <= set(outlined)
     assert np.diff(rows).max() <= 3
-    assert (len(cut), len(outlined) < 200) == ((33, True) if wanted == "auto" else (200, False))
+    assert (len(cut), len(outlined) < 200) == ((16, True) if wanted == "auto" else (200, False))
     assert_portrays(run, data)
 
 

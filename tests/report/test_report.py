@@ -7,7 +7,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import mpiscar
-from mpiscar.report import general, summary
+from mpiscar.report import contents, general, summary
 from mpiscar.report.findings import Findings
 from mpiscar.workflow.job import Job
 from tests.report.support import NO_SCARS, QUICK, XORX, point_pages
@@ -52,6 +52,13 @@ def test_a_network_passes_only_where_guessing_would_not(xorx, monkeypatch, rank,
     test = {"how": "they were held out", "ranks": [{"q": rank, "entropy": 1, "among": among}]}
     monkeypatch.setitem(xorx.store.published["classify"], "test", test)
     assert Findings(xorx.model, xorx.stored).scars.network_test()[0] == outcome
+
+
+@pytest.mark.parametrize(("threshold", "answer"), [(0.5, "Yes, as far as"), (0.1, "Only in part"), (1, "Only in part")])
+def test_a_network_that_passes_must_also_mark_well(xorx, threshold, answer):
+    findings = Findings(xorx.model, xorx.stored)
+    vars(findings)["table"] = xorx.table().eval(f"marked = q > {threshold}")
+    assert contents._answers(findings).sentences["Can the classifier be trusted?"].startswith(answer)
 
 
 def test_no_sector_is_left_out(xorx):

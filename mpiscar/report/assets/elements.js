@@ -1,6 +1,7 @@
 // Building blocks of the page. Text only ever becomes a text node, so that nothing in a job can turn into markup.
 
 const DASH = "–";
+const LONG_CELL = 30; // characters, beyond which a cell may wrap
 
 function element(tag, attributes = {}, ...children) {
   const node = document.createElement(tag);
@@ -21,7 +22,7 @@ function choice(label, options, chosen, onChange) {
 
 function table(headings, rows) {
   const head = element("tr", {}, ...headings.map((text) => (text instanceof Node ? text : element("th", {}, text))));
-  const body = rows.map((cells) => element("tr", {}, ...cells.map((cell) => element("td", {}, cell))));
+  const body = rows.map((cells) => element("tr", {}, ...cells.map((cell) => element("td", { class: cell.length > LONG_CELL && "prose" }, cell))));
   return element("table", { style: `--columns: ${headings.length}` }, element("thead", {}, head), element("tbody", {}, ...body));
 }
 
