@@ -1,27 +1,24 @@
-"""Entropy against QuSpin, how the analyze stage scales, and the report at 100,000 states.
+"""Entropy against QuSpin, and how the analyze stage scales.
 
-python scripts/benchmarks/analysis.py [entropy] [retyped] [scaling] [report]
+python scripts/benchmarks/analysis.py [entropy] [retyped] [scaling]
 
 The first needs QuSpin, whose obsolete `importlib` requirement no longer installs, so it is not in requirements.txt:
 pip install --no-deps quspin==1.0.1 quspin-extensions parallel-sparse-tools && pip install numexpr joblib dill gmpy2 six
 """
 
+import math
 import sys
 import tempfile
-import time
-from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
 
 import numba
 import numpy as np
-from harness import best_time, measure, print_header, print_row
+from harness import beside, best_time, measure, print_header, print_row, time_with_setup
 from threadpoolctl import threadpool_limits
 
 import mpiscar
 from mpiscar.analysis.entanglement import bipartition
-
-STATES = 32
 
 
 def quspin_rules():
@@ -39,42 +36,61 @@ def quspin_rules():
     return op, next_blockaded, has_walls
 
 
-def quspin_basis(model, rules):
+def quspin_basis(model, dimension, rules):
     from quspin.basis.user import user_basis
 
-    (op, next_blockaded, has_walls), n, dimension = rules, model.n, model.build().sector().dimension
+    op, next_blockaded, has_walls = rules
     if model.name == "pxp":
         steps = {"Np": (), "next_state": next_blockaded, "get_Ns_pcon": lambda *_: dimension}
         options = {"pcon_dict": steps | {"get_s0_pcon": lambda *_: 0, "next_state_args": np.zeros(1, np.uint32)}}
     else:
         options = {"pre_check_state": (has_walls, np.array([2 * model.n_dw[0]], np.uint32))}
     operators = {"op": op, "op_args": np.zeros(1, np.uint32)}
-    return user_basis(np.uint32, n, operators, allowed_ops=set("xz"), sps=2, Ns_block_est=dimension + 1, **options)
+    return user_basis(
+        np.uint32, model.n, operators, allowed_ops=set("xz"), sps=2, Ns_block_est=dimension + 1, **options
+    )
+
+
+def our_entropy(model, state):
+    cut = bipartition(model.build().sector(), model.n // 2)
+    return lambda: cut.entropy(state[None])[0]
+
+
+def quspin_entropy(model, state, rules, options):
+    basis = quspin_basis(model, len(state), rules)
+    descending = state[::-1].copy()  # as its bases are
+    return lambda: basis.ent_entropy(descending, range(model.n // 2), density=False, **options)["Sent_A"]
 
 
 def entropy():
+    """One state a call on both sides. Set-up lists the basis, and for mpiscar lays it out at the cut.
+
+    Both sides have compiled their kernels on a small chain before, and QuSpin keeps the better of its two methods.
+    """
     rules = quspin_rules()
-    print_header("half-chain entropy", "dimension", "mpiscar, ms a state", "QuSpin, ms", "ratio", "difference")
-    for name, model in {
-        "PXP ring, n = 24": mpiscar.model("pxp", n=24, boundary="periodic"),
-        "xorX, n = 20, n_dw = 3": mpiscar.model("xorx", n=20, n_dw=3),
-        "xorX, n = 40, n_dw = 2": mpiscar.model("xorx", n=40, n_dw=2),
-        "xorX, n = 40, n_dw = 3": mpiscar.model("xorx", n=40, n_dw=3),
-    }.items():
-        sector, half = model.build().sector(), model.n // 2
-        states = np.random.default_rng(0).normal(size=(STATES if sector.dimension < 1e6 else 4, sector.dimension))
-        states /= np.linalg.norm(states, axis=1, keepdims=True)
-        started = time.perf_counter()
-        ours = [bipartition(sector, half).entropy(state[None])[0] for state in states]
-        our_time, peer = (time.perf_counter() - started) / len(states), ["needs 2^40 amplitudes", "", ""]
-        if model.n < 32:
-            basis, seconds = quspin_basis(model, rules), []
-            for options in ({}, {"sparse": True, "sparse_diag": False}):  # its bases descend
-                started = time.perf_counter()
-                theirs = basis.ent_entropy(states[0, ::-1].copy(), range(half), density=False, **options)["Sent_A"]
-                seconds.append(time.perf_counter() - started)
-            peer = [1e3 * min(seconds), min(seconds) / our_time, f"{abs(theirs - ours[0]):.0e}"]
-        print_row(name, f"{sector.dimension:,}", 1e3 * our_time, *peer)
+    methods = ({}, {"sparse": True, "sparse_diag": False})
+
+    def compare(model, dimension):
+        state = np.random.default_rng(0).normal(size=dimension)
+        state /= np.linalg.norm(state)
+        ours = time_with_setup(partial(our_entropy, model, state))
+        if model.n >= 32:
+            return [f"needs 2^{model.n} amplitudes", 1e3 * ours.with_setup, "", "", 1e3 * ours.again, "", ""]
+        peers = [time_with_setup(partial(quspin_entropy, model, state, rules, options)) for options in methods]
+        return [*beside(ours, peers), f"{max(abs(peer.result - ours.result) for peer in peers):.0e}"]
+
+    compare(mpiscar.model("pxp", n=10, boundary="periodic"), 123)
+    compare(mpiscar.model("xorx", n=10, n_dw=2), math.comb(9, 4))
+    times = ("QuSpin, ms", "mpiscar, ms", "ratio")
+    print_header("half-chain entropy", "dimension", *(f"{each}, with set-up" for each in times), *times, "difference")
+    for name, model, dimension in (  # the dimensions are given, so that no basis is listed before its timing
+        ("PXP ring, n = 20", mpiscar.model("pxp", n=20, boundary="periodic"), 15_127),
+        ("PXP ring, n = 24", mpiscar.model("pxp", n=24, boundary="periodic"), 103_682),
+        ("xorX, n = 20, n_dw = 3", mpiscar.model("xorx", n=20, n_dw=3), math.comb(19, 6)),
+        ("xorX, n = 40, n_dw = 2", mpiscar.model("xorx", n=40, n_dw=2), math.comb(39, 4)),
+        ("xorX, n = 40, n_dw = 3", mpiscar.model("xorx", n=40, n_dw=3), math.comb(39, 6)),
+    ):
+        print_row(name, f"{dimension:,}", *compare(model, dimension))
 
 
 def retyped():
@@ -107,28 +123,8 @@ def scaling():
             print_row(name, f"{states:,}", first.seconds, again.seconds, each, first.megabytes)
 
 
-def report():
-    """The large table is the main job's, resampled with noise: solving for so many states would take far longer."""
-    from mpiscar.report import contents
-    from mpiscar.report.findings import Findings
-    from mpiscar.report.page import Contents, render
-
-    job = {"model": {"name": "xorx", "n": 12}, "qcnn": {"restarts": 1}}
-    with redirect_stdout(sys.stderr):
-        run, rng = mpiscar.run(job), np.random.default_rng(0)
-    large = run.table().sample(100_000, replace=True, random_state=0).assign(known_scar=False)
-    for column in large.select_dtypes(float):
-        large[column] += 0.1 * large[column].std() * rng.normal(size=len(large))
-    print_header("report, states", "seconds", "page, MB")
-    for table in (run.table(), large.sort_values("energy", ignore_index=True)):
-        findings, started = Findings(run.model, run.stored), time.perf_counter()
-        vars(findings)["table"] = table
-        page = render(Contents("", None, {}, contents.sections(findings), ""))
-        print_row(f"{len(table):,}", time.perf_counter() - started, len(page) / 1e6)
-
-
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (entropy, retyped, scaling, report)}
+    parts = {part.__name__: part for part in (entropy, retyped, scaling)}
     with threadpool_limits(1):
         for name in sys.argv[1:] or parts:
             parts[name]()

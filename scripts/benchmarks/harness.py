@@ -5,6 +5,7 @@ import tempfile
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import psutil
 
@@ -64,6 +65,37 @@ def best_time(function, repeats=3):
         function()
         seconds.append(time.perf_counter() - started)
     return min(seconds)
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Of one piece of work: `with_setup` from nothing, and `again` when it is repeated at once."""
+
+    with_setup: float
+    again: float
+    result: Any
+
+
+def time_with_setup(prepare, repeats=1):
+    """`prepare()` does all that can be done ahead, and returns the work as a function. Each time is the best seen."""
+    with_setup, again = [], []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        work = prepare()
+        result = work()
+        with_setup.append(time.perf_counter() - started)
+        again.append(best_time(work, repeats))
+    return Timing(min(with_setup), min(again), result)
+
+
+def beside(ours, peer_settings, count=1):
+    """The cells of a comparison in ms for each of `count` items, with and without set-up, at the peer's best."""
+    cells = []
+    for name in ("with_setup", "again"):
+        own = getattr(ours, name)
+        peer = min(getattr(timing, name) for timing in peer_settings)
+        cells += [1e3 * peer / count, 1e3 * own / count, f"{peer / own:.1f}x"]
+    return cells
 
 
 def print_header(*titles):

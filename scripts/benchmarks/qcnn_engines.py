@@ -1,9 +1,12 @@
 """The native engine against Aer and qsim, and its gradient against PennyLane-Lightning's adjoint.
 
 One thread and single precision for all. The simulators get the same fused 4 x 4 gates, may fuse them further,
-and keep their best setting. States are random, over the largest xorX sector or over all 2^n strings (the native
-engine's worst case). Every result is checked against ours. With the argument 28, it compares one PXP state of
-28 sites with qsim instead, for which qsim holds several statevectors of 4 GB. Needs the peers of requirements.txt.
+and keep their best setting. Both sides score the same states, which are random, over the largest xorX sector or over
+all 2^n strings (the native engine's worst case). Every result is checked against ours.
+
+Set-up is all that a side can do before it simulates: fusing gates and planning, or building circuits and statevectors.
+Each comparison is given with it and without it. With the argument 28, it compares one PXP state of 28 sites with qsim
+instead, for which qsim holds several statevectors of 4 GB. Needs the peers of requirements.txt.
 """
 
 import os
@@ -11,13 +14,13 @@ import os
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 
 import sys
-import time
+from functools import partial
 
 import cirq
 import numpy as np
 import pennylane as qml
 import qsimcirq
-from harness import print_header, print_row
+from harness import beside, print_header, print_row, time_with_setup
 from qiskit import QuantumCircuit
 from qiskit_aer import AerSimulator
 
@@ -29,36 +32,38 @@ from mpiscar.qcnn.engines.gradient import Differentiator
 from mpiscar.qcnn.layout import enhanced_qcnn
 from mpiscar.qcnn.placement import reversed_bits
 
+SMALLEST_BATCH = 16  # of a store
 TOLERANCES = {"qsim": 1e-5, "Lightning": 1e-4, "Aer": 1e-3}  # Aer adds up its probabilities in single precision
 
 
-def per_state(run, states, repeats):
-    """The best time per state in ms, and the result."""
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        result = run(states)
-        times.append(time.perf_counter() - start)
-    return 1e3 * min(times) / len(states), np.array(result)
+def statevectors(network, basis, states):
+    vectors = np.zeros((len(states), 1 << network.qubits), np.complex64)
+    vectors[:, reversed_bits(basis, network.sites)] = states
+    return vectors
 
 
-def aer(network, fusion):
+def native_scores(network, basis, states):
+    return partial(native.plan(network, basis, len(states)).scores, states.T)
+
+
+def aer(fusion, network, basis, states):
     simulator = AerSimulator(method="statevector", precision="single", max_parallel_threads=1, **fusion)
     gates = fused_circuit(network)
+    circuits = [QuantumCircuit(network.qubits) for _ in states]
+    for circuit, vector in zip(circuits, statevectors(network, basis, states), strict=True):
+        circuit.set_statevector(vector)
+        circuit.compose(gates, inplace=True)
+        circuit.save_probabilities([network.output])
 
-    def run(vectors):
-        circuits = [QuantumCircuit(network.qubits) for _ in vectors]
-        for circuit, vector in zip(circuits, vectors, strict=True):
-            circuit.set_statevector(vector)
-            circuit.compose(gates, inplace=True)
-            circuit.save_probabilities([network.output])
+    def run():
         result = simulator.run(circuits, shots=1).result()
-        return [result.data(index)["probabilities"][1] for index in range(len(vectors))]
+        return [result.data(index)["probabilities"][1] for index in range(len(circuits))]
 
     return run
 
 
-def qsim(network, fused_size):
+def qsim(fused_size, network, basis, states):
+    vectors = statevectors(network, basis, states)
     blocks, line = fuse(network), cirq.LineQubit.range(network.qubits)
     matrices = blocks.matrices(blocks.factors(network.angles))
     gates = [cirq.MatrixGate(m).on(line[b], line[a]) for (a, b), m in zip(blocks.pairs, matrices, strict=True)]
@@ -70,10 +75,10 @@ def qsim(network, fused_size):
         mean = simulator.simulate_expectation_values(circuit, z, qubit_order=line[::-1], initial_state=vector)
         return (1 - mean[0].real) / 2
 
-    return lambda vectors: [q(vector) for vector in vectors]
+    return lambda: [q(vector) for vector in vectors]
 
 
-def lightning_gradient(network):
+def lightning_gradient(network, basis, states):
     """Lightning differentiates only gates with one angle, so it gets the elementary gates."""
     kinds = {"ry": qml.RY, "rz": qml.RZ, "cry": qml.CRY, "crz": qml.CRZ}
     kinds |= {"rxx": qml.IsingXX, "ryy": qml.IsingYY, "rzz": qml.IsingZZ}
@@ -82,66 +87,66 @@ def lightning_gradient(network):
     gates = [kinds[p.kind](network.angles[p.parameters[0]], [top - q for q in p.qubits]) for p in parts]
     device = qml.device("lightning.qubit", wires=network.qubits, c_dtype=np.complex64)
 
-    def slopes(vector):
+    def tape(vector):
         start, z = qml.StatePrep(vector, range(network.qubits)), qml.expval(qml.Z(top - network.output))
-        tape = qml.tape.QuantumScript([start, *gates], [z], trainable_params=list(range(1, len(gates) + 1)))
-        return -np.array(device.compute_derivatives(tape)) / 2
+        return qml.tape.QuantumScript([start, *gates], [z], trainable_params=list(range(1, len(gates) + 1)))
 
-    return lambda vectors: np.bincount(indices, sum(map(slopes, vectors)))
+    tapes = [tape(vector) for vector in statevectors(network, basis, states)]
+    return lambda: np.bincount(indices, -np.sum([device.compute_derivatives(each) for each in tapes], axis=0) / 2)
 
 
-def native_gradient(network):
-    differentiator = Differentiator(network, np.arange(1 << network.sites), 8)
+def native_gradient(network, basis, states):
+    differentiator = Differentiator(network, basis, len(states))
 
-    def run(states):
+    def run():
         differentiator.forward(np.array(network.angles), states.T)
-        return differentiator.backward(np.eye(8))
+        return differentiator.backward(np.eye(len(states)))
 
     return run
 
 
-def compare(task, ours, states, peers, vectors, repeats):
-    our_time, expected = per_state(ours, states, repeats + 1)
-    for name, settings in peers.items():
-        runs = [per_state(run, vectors, repeats) for run in settings]
-        error = max(np.abs(result - expected[: len(result)]).max() for _, result in runs)
-        assert error < TOLERANCES[name], (name, error)
-        best = min(milliseconds for milliseconds, _ in runs)
-        print_row(task, name, best, our_time, f"{best / our_time:.1f}x", f"{error:.0e}")
+AER = [partial(aer, {"fusion_enable": False}), partial(aer, {"fusion_threshold": 1, "fusion_max_qubit": 3})]
+QSIM = [partial(qsim, fused_size) for fused_size in (2, 3, 4)]
 
 
-def problem(sites, basis, count, peer_count):
-    """The default network with random angles, real states for us, and the first few as statevectors."""
-    rng, network = np.random.default_rng(0), enhanced_qcnn(sites, preprocessing=2)
+def compare(task, ours, peers, sites, basis, count, repeats):
+    """The default network with random angles, on `count` real states."""
+    rng = np.random.default_rng(0)
+    network = enhanced_qcnn(sites, preprocessing=2)
+    network = network.with_angles(rng.normal(0, 0.2, len(network.angles)))
     states = rng.normal(size=(len(basis), count))
     states = (states / np.linalg.norm(states, axis=0)).T
-    vectors = np.zeros((peer_count, 1 << network.qubits), np.complex64)
-    vectors[:, reversed_bits(basis, sites)] = states[:peer_count]
-    return network.with_angles(rng.normal(0, 0.2, len(network.angles))), states, vectors
+    own = time_with_setup(partial(ours, network, basis, states), repeats)
+    for name, settings in peers.items():
+        timings = [time_with_setup(partial(setting, network, basis, states), repeats) for setting in settings]
+        error = max(np.abs(np.array(timing.result) - own.result).max() for timing in timings)
+        assert error < TOLERANCES[name], (name, error)
+        yield f"{task}, {network.qubits} qubits", count, name, *beside(own, timings, count), f"{error:.0e}"
 
 
-def compare_scores(label, sites, basis, count, peer_count, repeats, with_aer=True):
-    """`count` is what a stored batch holds. Our time includes planning."""
-    network, states, vectors = problem(sites, basis, count, peer_count)
-    fusions = [{"fusion_enable": False}, {"fusion_threshold": 1, "fusion_max_qubit": 3}]
-    peers = {"Aer": [aer(network, fusion) for fusion in fusions]} if with_aer else {}
-    peers["qsim"] = [qsim(network, size) for size in ((2, 3, 4) if sites < 28 else (3,))]
-    task = f"q, {network.qubits} qubits, {label}"
-    compare(task, lambda batch: native.scores(network, basis, batch.T), states, peers, vectors, repeats)
+def comparisons():
+    both = {"Aer": AER, "qsim": QSIM}
+    lightning = {"Lightning": [lightning_gradient]}
+    small = np.arange(1 << 12)
+    for ours, peers in ((native_scores, both), (native_gradient, lightning)):  # every side loads its code
+        list(compare("", ours, peers, 12, small, 8, repeats=1))
+    if sys.argv[1:] == ["28"]:
+        yield from compare("q, PXP", native_scores, {"qsim": QSIM[1:2]}, 28, pxp(28).sector().configurations(), 1, 1)
+        return
+    yield from compare("q, xorX sector", native_scores, both, 12, xorx(12, n_dw=[3]).sector().configurations(), 64, 2)
+    yield from compare("q, all strings", native_scores, both, 12, small, 64, 2)
+    sector = xorx(20, n_dw=[5]).sector().configurations()
+    yield from compare("q, xorX sector", native_scores, {"Aer": AER}, 20, sector, 8, 1)  # it takes seconds for each
+    yield from compare("q, xorX sector", native_scores, {"qsim": QSIM}, 20, sector, SMALLEST_BATCH, 1)
+    yield from compare("q, all strings", native_scores, {"qsim": QSIM}, 20, np.arange(1 << 20), SMALLEST_BATCH, 1)
+    yield from compare("gradient, all strings", native_gradient, lightning, 12, small, 8, 2)
 
 
 def main():
-    print_header("task", "peer", "peer, ms a state", "native, ms a state", "ratio", "difference")
-    if sys.argv[1:] == ["28"]:
-        compare_scores("PXP", 28, pxp(28).sector().configurations(), 1, 1, repeats=1, with_aer=False)
-        return
-    compare_scores("xorX sector", 12, xorx(12, n_dw=[3]).sector().configurations(), 256, 64, repeats=3)
-    compare_scores("all strings", 12, np.arange(1 << 12), 256, 64, repeats=3)
-    compare_scores("xorX sector", 20, xorx(20, n_dw=[5]).sector().configurations(), 48, 1, repeats=2)
-    compare_scores("all strings", 20, np.arange(1 << 20), 16, 2, repeats=2, with_aer=False)
-    network, states, vectors = problem(12, np.arange(1 << 12), 8, 8)
-    peers = {"Lightning": [lightning_gradient(network)]}
-    compare("gradient, 13 qubits, all strings", native_gradient(network), states, peers, vectors, 3)
+    times = ("peer, ms a state", "native, ms a state", "ratio")
+    print_header("task", "states", "peer", *(f"{each}, with set-up" for each in times), *times, "difference")
+    for row in comparisons():
+        print_row(*row)
 
 
 if __name__ == "__main__":
