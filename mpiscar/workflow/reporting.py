@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _PORTRAITS_SHARE = 0.9  # of the stage, whose page is still to be packed after them
-_SHOWN_TABLES = ("seed", "model", "spectrum", "analysis", "scars", "qcnn", "quench")
+_SHOWN_TABLES = ("seed", "model", "spectrum", "storage", "analysis", "scars", "qcnn", "quench")
 
 
 def report_run(context: Context) -> None:
@@ -109,8 +109,8 @@ def _page(
     title: str,
     workers: Workers | None = None,
     *,
-    figures: "Sequence[Section]" = (),
-    facts: Mapping[str, str] = {},
+    figures: "Sequence[Section]",
+    facts: Mapping[str, str],
     share: float = 1.0,
 ) -> "Contents":
     """A run's page, or a point's within that of its sweep."""
@@ -139,7 +139,7 @@ def _of_sweep(sweep: Sweep) -> "Contents":
     of_stages = [section for stage in stages for section in stage.sweep_sections(sweep)]
     shown = points[: of_sweep.MOST_PAGES]
     pages = [
-        _page(point, _title(sweep, number), share=1 / len(shown))
+        _page(point, _title(sweep, number), figures=(), facts={}, share=1 / len(shown))
         for number, point in track([*enumerate(shown)], "pages")
     ]
     return Contents(

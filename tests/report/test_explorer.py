@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import mpiscar
-from mpiscar.report import explorer, payload
+from mpiscar.report import explorer, payload, selection
 from mpiscar.workflow import portraits
 from tests.report.support import QUICK, decode, page_data, page_table
 
@@ -53,15 +53,15 @@ def test_complex_states_of_higher_spins_are_portrayed_on_workers(tmp_path, monke
 
 @pytest.mark.parametrize("wanted", ["auto", "all"])
 def test_past_its_limits_a_page_keeps_what_matters_and_says_so(tmp_path, monkeypatch, wanted):
-    monkeypatch.setattr(explorer, "MOST_STATES", 200)
+    monkeypatch.setattr(selection, "MOST_STATES", 200)
     monkeypatch.setattr(explorer, "DATA_BYTES", 19_000)
-    monkeypatch.setattr(explorer, "_CUT_WORK", 0)
+    monkeypatch.setattr(selection, "_CUT_WORK", 0)
     job = QUICK | {"model": {"name": "xorx", "n": 12, "n_dw": 2}, "analysis": {"portraits": wanted}}
     run = mpiscar.run(job | {"qcnn": {"steps": 0, "restarts": 1}}, tmp_path)
     data = data_of(run)
     rows = page_table(data)["row"].astype(int).to_numpy()
     outlined, cut = (rows[data["portraits"][name] == 1] for name in ("outlined", "cut"))
-    assert "200 of the 330 eigenstates" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "a sample of 200, with every scar" in (tmp_path / "report.html").read_text(encoding="utf-8")
     assert {*run.scars()["row"], *run.candidates().index} <= set(cut) <= set(outlined)
     assert np.diff(rows).max() <= 3
     assert (len(cut), len(outlined) < 200) == ((16, True) if wanted == "auto" else (200, False))
