@@ -12,6 +12,8 @@ from mpiscar.cli.failures import report
 from mpiscar.parallel.mpi.launcher import launched_rank, launched_size, prepare_process
 from mpiscar.workflow.stages import STAGES
 
+_TYPER_INTERRUPTED = 130  # what Typer makes of Ctrl-C, with no message
+
 
 def main() -> None:
     gc.set_threshold(100_000)  # the default spends a fifth of start-up scanning freshly imported modules
@@ -23,7 +25,6 @@ def main() -> None:
         collective = _is_collective(sys.argv[1:])
         if rank and not collective:
             return
-        from mpiscar.cli.commands import app
         from mpiscar.parallel.stopping import listen_for_stop
 
         listen_for_stop()
@@ -32,9 +33,9 @@ def main() -> None:
             from mpiscar.parallel.mpi.world import failing_together, world
 
             with failing_together(world(), report), redirect_stdout(None if rank else sys.stdout):
-                status = app(standalone_mode=False)
+                status = _run_command()
         else:
-            status = app(standalone_mode=False)
+            status = _run_command()
         sys.stdout.flush()
     except BrokenPipeError:  # or Python's own flush at exit would complain
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -42,6 +43,16 @@ def main() -> None:
     except (Exception, KeyboardInterrupt) as error:
         status = report(error, quiet=rank > 0)
     sys.exit(status)
+
+
+def _run_command() -> int | None:
+    """Returns its exit status."""
+    from mpiscar.cli.commands import app
+
+    status = app(standalone_mode=False)
+    if status == _TYPER_INTERRUPTED:
+        raise KeyboardInterrupt
+    return status
 
 
 def _is_collective(arguments: list[str]) -> bool:

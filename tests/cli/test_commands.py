@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -27,6 +28,17 @@ def test_help_loads_nothing_heavy():
 def test_mistakes_give_one_line_and_status_2(tmp_path, arguments, message):
     (line,) = cli(*arguments, status=2, cwd=tmp_path).stderr.splitlines()
     assert message in line
+
+
+def test_ctrl_c_says_how_to_resume_and_gives_status_75(tmp_path):
+    interrupt = "lambda *_: signal.raise_signal(signal.SIGINT)"
+    listen = "signal.signal(signal.SIGINT, signal.default_int_handler)"  # a job in the background starts deaf to it
+    (tmp_path / "press.py").write_text(
+        f"import signal, mpiscar\n{listen}\nmpiscar.STAGES['diagonalize'].run = {interrupt}"
+    )
+    job = write_job(tmp_path, model={"name": "pxp", "n": 6})
+    done = cli("diagonalize", job, status=75, cwd=tmp_path, env=os.environ | {"MPISCAR_EXTENSIONS": "press.py"})
+    assert done.stderr.endswith("Run the same command to resume.\n")
 
 
 def test_a_quench_is_planned_where_the_eigenstates_are_out_of_reach(tmp_path):
