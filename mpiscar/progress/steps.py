@@ -95,7 +95,6 @@ class RunningStage:
     portion: float = 1.0
     found_seconds: float = 0.0
     planned: float = 0.0
-    has_counted: bool = False
     _count: "_Count | None" = None
     _stepped_at: float = field(init=False)
 
@@ -112,7 +111,6 @@ class RunningStage:
         count = _Count(steps, self.share, width, width * self.forecast if seconds is None else seconds)
         self._count = count
         self._stepped_at = self.clock()
-        self.has_counted = True
         self.planned += seconds or 0.0
         if done:
             self._stepped()

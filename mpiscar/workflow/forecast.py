@@ -1,21 +1,23 @@
 """What each stage of a command should take, before it runs. The progress weighs the stages by these seconds."""
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from numbers import Real
 from pathlib import Path
 
-from mpiscar.errors import MpiscarError
+from mpiscar.errors import InputError, MpiscarError
 from mpiscar.files import digest
 from mpiscar.parallel.cores import own_cores
 from mpiscar.parallel.mpi.launcher import launched_size
-from mpiscar.progress.model import Forecast
+from mpiscar.progress.lane import Forecast
 from mpiscar.scars.records import Judgement
 from mpiscar.store.manifest import Point
 from mpiscar.store.store import Store
 from mpiscar.text import values_text
 from mpiscar.workflow.job import Job
-from mpiscar.workflow.ordering import SOLVER, is_current, needs_eigenstates, stages_for
+from mpiscar.workflow.ordering import SOLVER, is_current, needs_eigenstates, needs_of, stages_for
 from mpiscar.workflow.stage import Stage, Workload
 from mpiscar.workflow.stages import STAGES
 from mpiscar.workflow.thinning import thins
@@ -56,7 +58,7 @@ def stored_workload(job: Job, ranks: int, store: Store) -> Workload:
 
 
 def stage_seconds(job: Job, load: Workload, names: Collection[str]) -> dict[str, float]:
-    seconds = {name: float(STAGES[name].seconds(job, load)) for name in names}
+    seconds = {name: _seconds(STAGES[name], job, load) for name in names}
     for name in names if thins(job) else ():
         if name != SOLVER and not STAGES[name].final and needs_eigenstates([STAGES[name]], job):
             sifting = _SIFTED_SHARE * seconds[name]
@@ -64,6 +66,13 @@ def stage_seconds(job: Job, load: Workload, names: Collection[str]) -> dict[str,
             if SOLVER in seconds:
                 seconds[SOLVER] += sifting
     return seconds
+
+
+def _seconds(stage: Stage, job: Job, load: Workload) -> float:
+    seconds = stage.seconds(job, load)
+    if not isinstance(seconds, Real) or not 0 <= seconds < math.inf:
+        raise InputError(f"The stage '{stage.name}' gives {seconds!r} as its seconds. Return a number, 0 or more.")
+    return float(seconds)
 
 
 def run_forecast(job: Job, stages: Sequence[Stage], ranks: int, store: Store) -> Forecast:
@@ -105,7 +114,13 @@ def _point_seconds(job: Job, stages: Sequence[Stage], ranks: int, made: set[str]
 
 
 def _finished(job: Job, stages: Sequence[Stage], store: Store | None) -> set[str]:
-    return {stage.name for stage in stages if store and is_current(stage, job, store)}
+    """A stage that is current will not stay so, if one that it needs runs again."""
+    finished: set[str] = set()
+    for stage in stages:
+        needs = {other.name for other in needs_of(stage, job)}
+        if store and needs <= finished and is_current(stage, job, store):
+            finished.add(stage.name)
+    return finished
 
 
 def _all_done(stages: Sequence[Stage]) -> Forecast:
@@ -117,7 +132,7 @@ def _all_done(stages: Sequence[Stage]) -> Forecast:
 def closing_forecast(sweep: Job, last: str, ranks: int) -> Forecast:
     """What rank 0 does once all points are done."""
     load = workload(sweep, ranks)
-    final = {stage.name: stage.seconds(sweep, load) for stage in stages_for(sweep, last) if stage.final}
+    final = {stage.name: _seconds(stage, sweep, load) for stage in stages_for(sweep, last) if stage.final}
     return Forecast({TABLES: _TABLE_SECONDS * len(sweep.points()), **final})
 
 

@@ -95,7 +95,8 @@ def run_job(
 def _run_alone(job: Job, folder: Path, last: str, comm: Communicator) -> None:
     stages = stages_for(job, last)
     with open_for_writing(job, folder, comm, stages) as store:
-        progress = Progress({0: run_forecast(job, stages, comm.size, store)} if comm.rank == 0 else {})
+        with comm.led_by_root():
+            progress = Progress({0: run_forecast(job, stages, comm.size, store)} if comm.rank == 0 else {})
         with watching(progress, job, folder, last, comm) as dashboard:
             sharing = _Sharing(RunPaths(folder.resolve()).networks, progress, dashboard)
             _run_stages(job, store, stages, comm, sharing, number=0)
@@ -118,15 +119,17 @@ def _run_sweep(job: Job, folder: Path, last: str, comm: Communicator, numbers: r
             for number in numbers[first::groups]
         }
         points = sweep_folder.points_of(job, folder)
-        closing = closing_forecast(job, last, comm.size) if whole and comm.rank == 0 else None
-        progress = Progress(point_forecasts(job, points, stages, group.size) if group.rank == 0 else {}, closing)
+        with comm.led_by_root():
+            closing = closing_forecast(job, last, comm.size) if whole and comm.rank == 0 else None
+        with group.led_by_root():
+            progress = Progress(point_forecasts(job, points, stages, group.size) if group.rank == 0 else {}, closing)
         dashboard = stack.enter_context(watching(progress, job, folder, last, comm, whole=whole))
         sharing = _Sharing(
             paths.networks, progress, dashboard, keep_vectors=job.sweep.keep_vectors, timed=len(numbers) == 1
         )
         dask = job.dask if groups == 1 else DaskTable(mode="serial")  # the other ranks have the other cores
         with (
-            relayed(comm if apart else SERIAL, paths.staging, progress.lane, progress.hear),
+            relayed(comm if apart else SERIAL, paths.staging, progress.lane.news, progress.hear),
             suppress(Stopped),  # all ranks stop together, below
             open_workers(group, dask, job.slurm, folder, dashboard) if group.size == 1 else nullcontext() as workers,
         ):
@@ -156,7 +159,7 @@ def _run_point(
 
 def _finish_sweep(job: Job, folder: Path, last: str, progress: Progress) -> None:
     stages = stages_for(job, last)
-    with progress.stage(None, TABLES):
+    with progress.closing.stage(0, TABLES):
         sweep = Sweep(folder).snapshot()
         if needs_eigenstates(stages, job):
             sweep_folder.write_tables(sweep)
@@ -165,7 +168,7 @@ def _finish_sweep(job: Job, folder: Path, last: str, progress: Progress) -> None
                 stage.finish_sweep(sweep)
     for stage in stages:
         if stage.final:
-            with progress.stage(None, stage.name):
+            with progress.closing.stage(0, stage.name):
                 stage.finish_sweep(sweep)
 
 
@@ -179,7 +182,7 @@ def _run_stages(
             if context is None:  # this rank has served as a worker
                 continue
             for stage in neighbours:
-                with sharing.progress.stage(number, stage.name):
+                with sharing.progress.lane.stage(number, stage.name):
                     _run_stage(stage, context, sharing)
                     if stage.name == JUDGE:  # whether there is anything to train on
                         revise_forecast(lambda names: stage_seconds(job, stored_workload(job, comm.size, store), names))

@@ -1,12 +1,12 @@
 """The model of progress, on a clock that the tests turn."""
 
 import random
-from dataclasses import asdict
 
 import pytest
 
 import mpiscar
-from mpiscar.progress.model import Forecast, Progress
+from mpiscar.progress.lane import Forecast
+from mpiscar.progress.model import Progress
 from mpiscar.progress.snapshot import SavedProgress
 from mpiscar.progress.steps import count_steps, portion, revise_forecast, track
 
@@ -22,7 +22,7 @@ class Clock:
 def work(progress, clock, name, seconds, *, steps=10, number=0):
     """Carry out a stage in equal steps. Returns a snapshot after each."""
     seen = []
-    with progress.stage(number, name), count_steps(steps, "steps") as count:
+    with progress.lane.stage(number, name), count_steps(steps, "steps") as count:
         for _ in range(steps):
             clock.now += seconds / steps
             count.advance()
@@ -66,7 +66,7 @@ def test_no_bar_ever_falls_whatever_the_forecasts_and_the_steps(seed):
     seen = [progress.snapshot()]
     for number in runs:
         for name in "abc":
-            with progress.stage(number, name):
+            with progress.lane.stage(number, name):
                 revise_forecast(lambda names: {name: 10 ** rng.uniform(-2, 3) for name in sorted(names)})
                 for _ in range(rng.randrange(3)):
                     with portion(rng.choice([0.3, 1])), count_steps(20, "steps", done=rng.randrange(21)) as steps:
@@ -85,7 +85,7 @@ def test_no_bar_ever_falls_whatever_the_forecasts_and_the_steps(seed):
 def test_work_that_stands_still_moves_no_bar_and_promises_no_early_end():
     clock = Clock()
     progress = Progress({0: Forecast({"train": 10.0})}, clock=clock)
-    with progress.stage(0, "train"), count_steps(10, "steps") as steps:
+    with progress.lane.stage(0, "train"), count_steps(10, "steps") as steps:
         clock.now = 5
         steps.advance(5)
         clock.now = 7
@@ -100,7 +100,7 @@ def test_what_an_earlier_start_did_counts_as_done_and_sets_no_pace():
     progress = Progress({0: Forecast({"solve": 50.0, "train": 50.0}, finished={"solve"})}, clock=clock)
     assert progress.snapshot().share == 0.5
     assert [stage.state for stage in progress.snapshot().stages] == ["done", "to do"]
-    with progress.stage(0, "train"), count_steps(100, "steps", done=60) as steps:
+    with progress.lane.stage(0, "train"), count_steps(100, "steps", done=60) as steps:
         clock.now = 5
         steps.advance(10)
         assert progress.snapshot().share == pytest.approx(0.85)
@@ -141,18 +141,18 @@ def test_points_on_several_ranks_take_as_long_as_the_slowest_rank():
     clock = Clock()
     root = Progress({0: Forecast({"solve": 10.0}, point="point 0")}, Forecast({"report": 10.0}), clock=clock)
     other = Progress({1: Forecast({"solve": 40.0}, point="point 1")}, clock=clock)
-    with other.stage(1, "solve"), count_steps(4, "slices") as steps:
-        root.hear([other.lane()])
+    with other.lane.stage(1, "solve"), count_steps(4, "slices") as steps:
+        root.hear([other.lane.news()])
         work(root, clock, "solve", 10)
         clock.now = 20
         steps.advance(2)
-        root.hear([type(other.lane())(**asdict(other.lane()))])
+        root.hear([other.lane.news()])
     assert root.snapshot().text() == "40%, about 30 s left; 1 of 2 points done, now point 1; solve: 2 of 4 slices"
 
 
 def test_a_count_inside_a_step_is_not_shown_and_a_portion_leaves_room():
     progress = Progress({0: Forecast({"own": 1.0})})
-    with progress.stage(0, "own"):
+    with progress.lane.stage(0, "own"):
         with portion(0.5):
             for done in track(range(4), "fields"):
                 for _ in track(range(3), "seeds"):

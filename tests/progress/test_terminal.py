@@ -5,7 +5,8 @@ import sys
 import pytest
 
 from mpiscar.progress import terminal
-from mpiscar.progress.model import Forecast, Progress
+from mpiscar.progress.lane import Forecast
+from mpiscar.progress.model import Progress
 from mpiscar.progress.steps import count_steps
 from tests.parallel.support import wait_for
 
@@ -26,7 +27,11 @@ def test_a_terminal_gets_a_bar_and_a_file_plain_lines(stream, monkeypatch, caplo
     monkeypatch.setattr(terminal.log, "handlers", [handler])
     progress = Progress({0: Forecast({"measure": 1.0}, point="point 0 (name = [red]x)")})
     link = "http://127.0.0.1/" + "x" * 200
-    with terminal.shown_on_stderr(progress.snapshot), progress.stage(0, "measure"), count_steps(7, "states") as steps:
+    with (
+        terminal.shown_on_stderr(progress.snapshot),
+        progress.lane.stage(0, "measure"),
+        count_steps(7, "states") as steps,
+    ):
         steps.advance(3)
         wait_for(lambda: "now point 0 (name = [red]x); measure: 3 of 7 states" in stream.getvalue(), 60)
         terminal.log.info(link)

@@ -21,15 +21,15 @@ SMALL = {"model": {"name": "xorx", "n": 8}, "qcnn": {"steps": 20, "restarts": 2}
 
 @pytest.fixture
 def seen(monkeypatch):
-    """A snapshot after each real step."""
+    """A snapshot at the start of each command, and after each real step."""
     snapshots = []
-    stepped = Progress._stepped
+    move = Progress._move
 
     def record(progress):
-        stepped(progress)
+        move(progress)
         snapshots.append(progress.snapshot())
 
-    monkeypatch.setattr(Progress, "_stepped", record)
+    monkeypatch.setattr(Progress, "_move", record)
     monkeypatch.setattr(task_steps, "REPORT_SECONDS", 0)
     return snapshots
 
@@ -73,6 +73,7 @@ def test_a_stopped_run_resumes_at_its_share_which_status_gives(tmp_path, seen, m
     before = len(seen)
     assert describe(tmp_path).endswith(f"progress: the last command stopped at {seen[-1].percent}%")
     mpiscar.run(SMALL, tmp_path, until="train")
+    del seen[before]  # from before the saved share was read, which no view shows
     assert activities(seen)[before] == "train: 15 of 60 steps"
     assert [stage.state for stage in seen[before].stages] == ["done"] * 4 + ["running"]
 
@@ -85,6 +86,22 @@ def test_a_sweep_names_its_point_and_counts_those_of_an_earlier_start(tmp_path, 
     assert "1 of 3 points done, now point 1 (model.delta = 0.2); analyze: 64 of 64 states" in shown
     assert "2 of 3 points done, now point 2 (model.delta = 0.3); search: 64 of 64 states" in shown
     assert not any("point 0" in text for text in shown)
+    assert seen[0].share == pytest.approx(1 / 3, abs=0.1)
+
+
+def test_a_point_whose_early_stage_is_stale_has_the_later_ones_to_do(tmp_path, seen):
+    job = SMALL | {"sweep": {"model.delta": [0.1]}}
+    mpiscar.run(job, tmp_path, until="analyze")
+    seen.clear()
+    mpiscar.run(job | {"scars": {"discover": False}}, tmp_path, until="analyze")
+    assert [stage.name for stage in seen[0].stages if stage.state == "done"] == ["diagonalize"]
+
+
+@pytest.mark.parametrize("seconds", [None, -1, float("nan")])
+def test_a_stage_whose_forecast_is_no_time_is_refused(tmp_path, monkeypatch, seconds):
+    monkeypatch.setattr(type(mpiscar.STAGES["search"]), "seconds", lambda *_: seconds)
+    with pytest.raises(mpiscar.InputError, match="stage 'search' gives"):
+        mpiscar.run(SMALL, tmp_path)
 
 
 def test_a_run_that_keeps_few_vectors_shows_its_slices_while_it_sifts(tmp_path, seen):
