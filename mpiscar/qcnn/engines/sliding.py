@@ -61,14 +61,15 @@ def all_patterns(sites: int, levels: int) -> SiteBasis:
 @lru_cache(maxsize=8)
 def readout(network: Network, levels: int = 2, real: bool = False) -> NDArray:
     """O over the window's patterns. Its `real` part is all of it that a real state feels."""
-    if real:
-        return np.ascontiguousarray(readout(network, levels, False).real)
     strings = all_patterns(network.sites, levels).as_qubits()
     size = len(strings)
     differentiator = Differentiator(network, strings, _COLUMNS)
     angles = np.array(network.angles)
     batches = [differentiator.forward(angles, np.eye(size, _COLUMNS, -at)) for at in range(0, size, _COLUMNS)]
     outputs = np.hstack(batches)[:, :size]
+    if real:  # a quarter of the work
+        outputs = np.vstack([outputs.real, outputs.imag])
+        return outputs.T @ outputs
     return outputs.conj().T @ outputs
 
 
@@ -77,7 +78,7 @@ def scores(
 ) -> NDArray[np.float64]:
     """q of each column of `states`, in a row for each network. The networks have windows of one size.
 
-    `symmetries` is a group of permutations that change each state by a phase at most. Sitess that they map onto
+    `symmetries` is a group of permutations that change each state by a phase at most. Windows that they map onto
     each other are computed once.
     """
     real = not np.iscomplexobj(states)
@@ -109,7 +110,8 @@ def _summed_block(operator: NDArray, readings: list[tuple[NDArray, int]], tile: 
     """The operator on a tile's patterns, summed over the windows. A reading says what some of them see of each."""
     block = np.zeros((len(tile.patterns),) * 2, operator.dtype)
     for seen, count in readings:
-        block += count * operator[np.ix_(seen[tile.patterns], seen[tile.patterns])]
+        places = seen[tile.patterns]
+        block += count * operator.take(places, axis=0).take(places, axis=1)
     return block
 
 
