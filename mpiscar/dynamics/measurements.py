@@ -105,7 +105,7 @@ class Measurements:
                 row[column] = self._between_sectors(operator, space.in_sectors(whole))
             if self._entropy:
                 with blas_threads(1):  # under OpenMP, each thread has a limit of its own
-                    row[-1] = self._entropy(space, space.in_sites(whole))
+                    row[-1] = self._entropy(space, space.with_same_entanglement(whole))
 
         list(in_threads(measure, range(len(received[0]))))
         return comm.sum(values)

@@ -26,6 +26,8 @@ from mpiscar.communicator import SERIAL, Communicator
 from mpiscar.dynamics.charges import ABSENT, charge_parts
 from mpiscar.dynamics.states import SparseState
 
+_POWERS_OF_I = np.array([1, 1j, -1, -1j])
+
 
 @dataclass(frozen=True, eq=False)
 class Occupied:
@@ -57,6 +59,7 @@ class Space:
     def __init__(self, occupied: Sequence[Occupied], hamiltonians: Sequence[Operator], comm: Communicator) -> None:
         self.blocks = [Block.build(part.sector, part.symmetry, comm=comm) for part in occupied]
         self._occupied = occupied
+        self._chiral_weights = chiral_weights(hamiltonians[0])
         self._kept: list[np.ndarray] = []
         amplitudes = []
         numbers: list[np.ndarray] = []
@@ -131,6 +134,29 @@ class Space:
         """A whole vector's amplitudes over `sites.configurations()`."""
         parts = self.in_sectors(vector)
         return np.concatenate(parts)[self.sites.order] if isinstance(self.sites, Sectors) else parts[0]
+
+    def with_same_entanglement(self, vector: np.ndarray) -> np.ndarray:
+        """`in_sites`, but real if a phase on each site's level makes it so. Its entropy then takes a third of the time.
+
+        Under an H that links only the two sublattices, a real state on one stays real there and imaginary on the other.
+        """
+        amplitudes = self.in_sites(vector)
+        if self._chiral_weights is not None and np.iscomplexobj(amplitudes):
+            turned = amplitudes * _POWERS_OF_I[self._quarter_turns]
+            if not (turned.real.any() and turned.imag.any()):
+                return turned.real + turned.imag
+        return amplitudes
+
+    @cached_property
+    def _quarter_turns(self) -> np.ndarray:
+        """For each configuration, the sum over the sites of the chiral weights, modulo 4."""
+        assert self._chiral_weights is not None
+        rest = self.sites.configurations()
+        turns = np.zeros(len(rest), np.uint8)
+        for weights in self._chiral_weights.astype(np.uint8)[::-1]:
+            rest, level = np.divmod(rest, self.sites.lattice.levels)
+            turns += weights[level]
+        return turns % len(_POWERS_OF_I)
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import pytest
 from scipy import linalg, optimize
 
 import mpiscar
+from mpiscar.analysis.entanglement import Bipartition
 from mpiscar.dynamics import propagator
 from mpiscar.dynamics.quench import evolve
 from mpiscar.dynamics.settings import QuenchTable
@@ -304,3 +305,28 @@ def test_a_kicked_chain_doubles_its_period():
 def test_bad_input_names_the_remedy(keys, message):
     with pytest.raises(InputError, match=message):
         mpiscar.quench(**{"model": RING, "times": [1.0]} | keys)
+
+
+@pytest.mark.parametrize(
+    ("keys", "state", "is_real"),
+    [
+        ({"n": 8, "boundary": "periodic", "blockade": True, "terms": ["0X0"]}, "10", True),
+        ({"n": 8, "terms": ["+- + -+", ("+II- + -II+", 0.4)], "particles": 4}, "1100", True),
+        ({"n": 4, "spin": 1, "terms": ["XX + YY"]}, "20", True),
+        ({"n": 8, "terms": ["ZXZ", ("X", 0.4)]}, {"10": 1, "01": "0.5j"}, False),
+        ({"n": 8, "terms": ["ZZ", ("X", 0.4)]}, "10", False),
+    ],
+)
+def test_the_entropy_is_that_of_a_real_state_where_phases_on_the_sites_make_one(monkeypatch, keys, state, is_real):
+    kinds = []
+    entropy = Bipartition.entropy
+    monkeypatch.setattr(Bipartition, "entropy", lambda cut, rows: kinds.append(rows.dtype.kind) or entropy(cut, rows))
+    model = mpiscar.model("custom", **keys)
+    n, levels = model.n, model.build().lattice.levels
+    table = mpiscar.quench(model, state, [0.7, 3.1], entropy=[1, 2, 4])
+    patterns = {state: 1} if isinstance(state, str) else state
+    start = sum(complex(a) * (model.basis() == int(p * (n // len(p)), levels)) for p, a in patterns.items())
+    for time, found in zip(table["time"], table["entropy"], strict=True):
+        evolved = linalg.expm(-1j * time * model.matrix().toarray()) @ start / np.linalg.norm(start)
+        assert found == pytest.approx(plain_entropy(model.basis(), evolved, n, [1, 2, 4], levels), abs=1e-9)
+    assert kinds[1:3] == ["f" if is_real else "c"] * 2  # the first call only tries the region
