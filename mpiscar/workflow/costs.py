@@ -39,7 +39,8 @@ _AER_SLOWDOWN = 30
 _UNNAMED_SCAR_ODDS = 0.3  # until the verdict, a model that names no scar gets this part of the QCNN's weight
 
 _REPORT_SECONDS = 2.0
-_POINT_SECONDS = 0.3  # for its part in a sweep's report
+_PORTRAIT_SECONDS = 1.5e-8  # for each amplitude
+_POINT_SECONDS = 0.1  # for its part in a sweep's report
 
 
 def quench(job: Job, load: Workload) -> float:
@@ -107,7 +108,10 @@ def classify(job: Job, load: Workload) -> float:
 
 
 def report(job: Job, load: Workload) -> float:
-    return _REPORT_SECONDS + _STATE_SECONDS * load.states + _POINT_SECONDS * len(job.points())
+    portraits = _PORTRAIT_SECONDS * load.amplitudes()
+    if job.sweep:
+        return _REPORT_SECONDS + len(job.points()) * (_POINT_SECONDS + portraits)
+    return _REPORT_SECONDS + _STATE_SECONDS * load.states + portraits / load.workers
 
 
 def _odds_of_a_network(job: Job, load: Workload) -> float:
