@@ -20,6 +20,7 @@ function loadLibrary() {
 function newFigure(options) {
   const figure = Bokeh.Plotting.figure({ tools: "", toolbar_location: null, sizing_mode: "stretch_width", ...options });
   for (const axis of [figure.xaxis, figure.yaxis]) {
+    axis.axis_label_text_font = axis.major_label_text_font = "sans-serif";
     axis.axis_label_text_font_style = "normal";
     axis.axis_label_text_font_size = "12px";
     axis.major_label_text_font_size = "11px";
