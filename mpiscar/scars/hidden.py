@@ -13,6 +13,7 @@ starts that lie in one or two of the largest find it several times as often as a
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from scipy.linalg import get_lapack_funcs
 
 from mpiscar.analysis.windows import Window, window
 from mpiscar.basis.sector import Sector
@@ -58,6 +59,7 @@ def low_rank_states(
         accept: says which of some columns are scars.
     """
     level = _Level(sector, _basis(np.hstack(blocks)))
+    rough = _Level(sector, _in_single_precision(level.basis))  # the descent's eps is far above its rounding
     starts = [level.basis.conj() @ block for block in blocks]
     rng = np.random.default_rng(0)
     affordable = np.clip(_START_AMPLITUDES // sector.dimension, _FEWEST_STARTS, _MOST_STARTS)
@@ -65,8 +67,8 @@ def low_rank_states(
     found = np.zeros((0, len(level.basis)), level.basis.dtype)
     for rounds in range(1, _MOST_ROUNDS + 1):
         count = len(found)
-        descended = level.descend(_draw(rng, starts, start_count, level.basis.dtype))
-        polished = level.polish(level.most_promising(descended, found))
+        descended = rough.descend(_in_single_precision(_draw(rng, starts, start_count, level.basis.dtype)))
+        polished = level.polish(level.most_promising(_unit(descended.astype(found.dtype)), found))
         for state in polished[accept((polished @ level.basis).T)] if len(polished) else ():
             if _weight_in(found, state) < 1 - _NEW_LENGTH**2:
                 found = np.vstack([found, level.finish(state)])
@@ -86,6 +88,16 @@ def _basis(columns: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(columns.T)
 
 
+def _in_single_precision(array: np.ndarray) -> np.ndarray:
+    return array.astype(np.complex64 if np.iscomplexobj(array) else np.float32)
+
+
+def _inverse_factors(matrices: np.ndarray) -> np.ndarray:
+    """L^-1 for each positive matrix L L^+. Products with these take half as long as NumPy's solves."""
+    cholesky, invert = get_lapack_funcs(("potrf", "trtri"), (matrices,))
+    return np.array([invert(cholesky(matrix, lower=True)[0], lower=True, overwrite_c=True)[0] for matrix in matrices])
+
+
 def _cuts(sector: Sector) -> list[Window]:
     half = sector.lattice.n // 2
     widths = [width for width in (half, half - 1, half + 1) if 0 < width < sector.lattice.n]
@@ -103,7 +115,7 @@ def _draw(rng: np.random.Generator, blocks: list[np.ndarray], count: int, dtype:
 
 
 def _unit(rows: np.ndarray) -> np.ndarray:
-    return rows / np.maximum(np.linalg.norm(rows, axis=-1, keepdims=True), np.finfo(float).tiny)
+    return rows / np.maximum(np.linalg.norm(rows, axis=-1, keepdims=True), np.finfo(rows.dtype).tiny)
 
 
 def _weight_in(rows: np.ndarray, state: np.ndarray) -> float:
@@ -121,7 +133,7 @@ class _Level:
     def descend(self, states: np.ndarray) -> np.ndarray:
         """Steps of a fixed length, with momentum, which carries a start across the flat parts."""
         velocity = np.zeros_like(states)
-        for step, eps in enumerate(_DESCENT):
+        for step, eps in enumerate(_DESCENT.tolist()):
             slope = self._damped(states, step, eps)
             slope -= np.vecdot(states, slope)[:, None] * states
             velocity = _MOMENTUM * velocity + (1 - _MOMENTUM) * _unit(slope)
@@ -160,5 +172,6 @@ class _Level:
         is_tall = matrices.shape[1] > matrices.shape[2]
         wide = matrices.mT if is_tall else matrices
         rho = wide @ wide.conj().mT
-        damped = wide - eps * np.linalg.solve(rho + eps * np.eye(rho.shape[1]), wide)
+        factors = _inverse_factors(rho + eps * np.eye(rho.shape[1], dtype=rho.dtype))
+        damped = wide - eps * (factors.conj().mT @ (factors @ wide))
         return cut.from_matrices(damped.mT if is_tall else damped) @ self._adjoint
