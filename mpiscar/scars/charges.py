@@ -7,6 +7,7 @@ operators, (H Q - Q H) v = 0 for random vectors v is a linear system for c. Its 
 itself or a symmetry on one or two sites, such as a total spin.
 """
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -43,23 +44,22 @@ class _LocalOperators:
     signs: np.ndarray
 
     @classmethod
-    def on(cls, basis: SiteBasis, width: int, parity: int) -> "_LocalOperators":
-        """|p><q| + parity |q><p|, for a parity of 1, -1 or 0."""
+    def on(cls, basis: SiteBasis, width: int, parities: Sequence[int]) -> Iterator["_LocalOperators"]:
+        """The operators |p><q| + parity |q><p|, for each of some parities 1, -1 or 0."""
         size = basis.lattice.levels**width
         parts = []
         for place, window in enumerate(windows(basis.lattice, width)):
             for tile in tiles(basis, window):
-                p, q = np.meshgrid(tile.patterns, tile.patterns, indexing="ij")
-                signs = np.ones(p.shape, int) if parity >= 0 else np.sign(q - p)
-                if parity:
-                    p, q = np.minimum(p, q), np.maximum(p, q)
-                names = (place * size + p) * size + q
-                entries = (names[:, :, None], tile.rows[None, :, :], tile.rows[:, None, :], signs[:, :, None])
-                parts.append(np.reshape(np.broadcast_arrays(*entries), (4, -1)))
+                patterns = place * size + tile.patterns
+                entries = (patterns[:, None, None], patterns[:, None], tile.rows[None, :, :], tile.rows[:, None, :])
+                parts.append(np.reshape(np.broadcast_arrays(*entries), (len(entries), -1)))
         table = np.hstack(parts)
-        names, sources, targets, signs = table[:, table[-1] != 0]
-        distinct, numbers = np.unique(names, return_inverse=True)
-        return cls(len(distinct), numbers, sources, targets, signs)
+        for parity in parities:
+            p, q, sources, targets = table[:, table[0] != table[1]] if parity < 0 else table
+            signs = np.sign(q - p) if parity < 0 else np.ones(len(p))
+            names = np.minimum(p, q) * size + np.maximum(p, q) % size if parity else p * size + q % size
+            is_used = np.bincount(names) > 0
+            yield cls(int(is_used.sum()), np.cumsum(is_used)[names] - 1, sources, targets, signs)
 
     def images(self, vector: np.ndarray) -> sparse.csr_array:
         """A column O_a v for each operator."""
@@ -85,7 +85,9 @@ def has_local_charge(model: Model) -> bool:
         if width <= model.n // 2 and _unknowns(basis, width) <= _MOST_UNKNOWNS:
             # A real H conserves the symmetric and the antisymmetric part of Q apart, which is a quarter of the work.
             parities = (0,) if np.iscomplexobj(matrix.data) else (1, -1)
-            return any(_has_charge(matrix, basis, width, parity) for parity in parities)
+            wide = _LocalOperators.on(basis, width, parities)
+            narrow = _LocalOperators.on(basis, _SYMMETRY_WIDTH, parities)
+            return any(_has_charge(matrix, *operators) for operators in zip(wide, narrow, strict=True))
     return False
 
 
@@ -96,9 +98,7 @@ def _unknowns(basis: SiteBasis, width: int) -> int:
     return len(pairs) * len(places)
 
 
-def _has_charge(matrix: sparse.csr_array, basis: SiteBasis, width: int, parity: int) -> bool:
-    wide = _LocalOperators.on(basis, width, parity)
-    narrow = _LocalOperators.on(basis, _SYMMETRY_WIDTH, parity)
+def _has_charge(matrix: sparse.csr_array, wide: _LocalOperators, narrow: _LocalOperators) -> bool:
     if not wide.count:
         return False
     rng = np.random.default_rng(0)
