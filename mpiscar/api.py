@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import gc
 import os
-from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, cast
@@ -21,6 +22,19 @@ if TYPE_CHECKING:
     from mpiscar.workflow.job import Job
 
 STAGES.add(HardwareStage())  # its folder lies above the registry's
+
+GC_THRESHOLD = 100_000
+"""Objects between two runs of the garbage collector. The default spends a fifth of start-up on fresh modules."""
+
+
+@contextmanager
+def _collecting_rarely() -> Iterator[None]:
+    users = gc.get_threshold()
+    gc.set_threshold(users[0] and max(users[0], GC_THRESHOLD))  # 0 is never
+    try:
+        yield
+    finally:
+        gc.set_threshold(*users)
 
 
 def model(
@@ -112,6 +126,7 @@ def solve(
     return cast("Run", run({"model": model, "spectrum": spectrum}, out, until="analyze"))
 
 
+@_collecting_rarely()
 def run(
     job: Job | Mapping[str, Any] | str | Path, out: str | Path | None = None, *, until: str = "report"
 ) -> Run | Sweep:

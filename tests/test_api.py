@@ -1,5 +1,6 @@
 """The front door: its names, its arguments, and all that the manual of release 0.1.0 promised."""
 
+import gc
 import inspect
 import json
 import runpy
@@ -170,3 +171,10 @@ def test_the_released_job_files_and_every_released_key_still_load(tmp_path):
         mpiscar.Job.load(file)
     for record in json.loads((tmp_path / "records.json").read_text()):
         mpiscar.Job(**record)
+
+
+def test_a_run_leaves_the_garbage_collector_as_it_found_it():
+    before = gc.get_threshold()
+    with pytest.raises(mpiscar.InputError):
+        mpiscar.run({"model": {"name": "pxp", "n": 8}}, until="nowhere")
+    assert gc.get_threshold() == before

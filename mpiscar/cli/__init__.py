@@ -7,6 +7,7 @@ import os
 import sys
 from contextlib import redirect_stdout
 
+from mpiscar.api import GC_THRESHOLD
 from mpiscar.cli.extensions import load_extensions
 from mpiscar.cli.failures import report
 from mpiscar.parallel.mpi.launcher import launched_rank, launched_size, prepare_process
@@ -16,7 +17,7 @@ _TYPER_INTERRUPTED = 130  # what Typer makes of Ctrl-C, with no message
 
 
 def main() -> None:
-    gc.set_threshold(100_000)  # the default spends a fifth of start-up scanning freshly imported modules
+    gc.set_threshold(GC_THRESHOLD)
     atexit.register(gc.freeze)  # or Python's last collections would scan every module, for 0.2 s
     prepare_process()
     rank = launched_rank()
