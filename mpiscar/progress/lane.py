@@ -1,7 +1,7 @@
 """A lane: runs that follow each other on one group of ranks. A sweep whose points are spread has one on each rank.
 
 Its time left is the running stage's, at the pace of its real steps, plus the forecasts of the stages to come. Those
-are corrected by how long the finished stages really took.
+are corrected by how long the stages so far really took.
 """
 
 import threading
@@ -14,8 +14,9 @@ from mpiscar.progress.steps import Clock, Estimate, RunningStage, running_stage
 
 _START_UP_SECONDS = 2.0  # a stage's first run also loads libraries, which the later points of a sweep do not repeat
 _STAGE_DOUBT_SECONDS = 0.1  # a stage's error at earlier points counts once they took about this long
-_MACHINE_DOUBT_SECONDS = 10.0  # and likewise the error of all stages, as a sign of a slow or busy machine
-_MACHINE_FACTORS = (0.5, 3.0)  # a larger error is the fault of one forecast, and says nothing of the others
+_MACHINE_DOUBT_SECONDS = 2.0  # and likewise the error of all stages, as a sign of a slow or busy machine
+# A larger error is the fault of one forecast. The range leans to slow, since a share that ran ahead cannot go back.
+_MACHINE_FACTORS = (0.7, 6.0)
 
 
 @dataclass(frozen=True)
@@ -63,16 +64,15 @@ class LaneNews:
     steps: str
 
 
-@dataclass
+@dataclass(frozen=True)
 class _Errors:
     """The seconds that finished stages took, and those that were forecast for them."""
 
     taken: float = 0.0
     forecast: float = 0.0
 
-    def add(self, taken: float, forecast: float) -> None:
-        self.taken += taken
-        self.forecast += forecast
+    def plus(self, taken: float, forecast: float) -> "_Errors":
+        return _Errors(self.taken + taken, self.forecast + forecast)
 
     def factor(self, doubt: float) -> float:
         return (self.taken + doubt) / (self.forecast + doubt)
@@ -108,6 +108,8 @@ class Lane:
         self._number = next(iter(runs), 0)
         self._name = ""
         self._stage: RunningStage | None = None
+        self._began = clock()
+        self._expected = 0.0  # for the running stage, revised but not corrected
         self._steps_taken = 0
 
     @contextmanager
@@ -120,20 +122,23 @@ class Lane:
             forecast = self._runs[number].seconds[name] if is_due else 0.0
             revision = self._revisions.pop(name, 0.0)
             self._waiting[name] -= forecast
-            stage = RunningStage(self._corrected(name, forecast, revision), self._stepped, self._revise, self._clock)
+            self._began = self._clock()
+            self._expected = forecast + revision
+            corrected = self._corrected(name, forecast, revision, self._machine_errors)
+            stage = RunningStage(corrected, self._stepped, self._revise, self._clock)
             self._stage = stage
-        began = self._clock()
         token = running_stage.set(stage)
         try:
             yield
         finally:
             running_stage.reset(token)
-        taken = self._clock() - began + stage.found_seconds
         with self._lock:
             self._stage = None
             self._earlier_seconds += stage.found_seconds
             if is_due:
-                self._learn(name, taken, forecast, stage.planned or forecast + revision)
+                taken, expected = self._outcome(stage, left=0.0)
+                self._machine_errors = self._machine_errors.plus(taken, expected)
+                self._stage_errors[name] = self._stage_errors.get(name, _Errors()).plus(taken, forecast)
                 self._finish(name)
         if is_due:
             self._stepped()
@@ -141,10 +146,14 @@ class Lane:
     def news(self) -> LaneNews:
         with self._lock:
             stage = self._stage or RunningStage(0.0, clock=lambda: 0.0)
-            revisions = self._revisions
-            waiting = [self._corrected(name, each, revisions.get(name, 0.0)) for name, each in self._waiting.items()]
+            left = stage.seconds_left()
+            machine = self._machine_errors
+            if self._stage and self._expected:
+                machine = machine.plus(*self._outcome(stage, left=left))
+            for name, forecast in self._waiting.items():
+                left += self._corrected(name, forecast, self._revisions.get(name, 0.0), machine)
             return LaneNews(
-                seconds_left=max(sum(waiting), 0.0) + stage.seconds_left(),
+                seconds_left=max(left, 0.0),
                 earlier_seconds=self._earlier_seconds + stage.earlier_seconds(),
                 excess_seconds=stage.excess_seconds(),
                 steps_taken=self._steps_taken,
@@ -178,17 +187,18 @@ class Lane:
             first = self._runs[self._number].seconds
             self._revisions = {name: seconds - first[name] for name, seconds in estimate(later).items()}
 
-    def _corrected(self, name: str, forecast: float, revision: float) -> float:
+    def _corrected(self, name: str, forecast: float, revision: float, machine: _Errors) -> float:
         """By how this stage went at a sweep's earlier points, or else by how the other stages have gone."""
         if errors := self._stage_errors.get(name):
             return forecast * errors.factor(_STAGE_DOUBT_SECONDS)
         lowest, highest = _MACHINE_FACTORS
-        factor = self._machine_errors.factor(_MACHINE_DOUBT_SECONDS)
+        factor = machine.factor(_MACHINE_DOUBT_SECONDS)
         return (forecast + revision) * min(max(factor, lowest), highest)
 
-    def _learn(self, name: str, taken: float, forecast: float, revised: float) -> None:
-        if name not in self._stage_errors:
-            self._stage_errors[name] = _Errors()
-            taken = max(taken - _START_UP_SECONDS, min(taken, forecast))
-        self._stage_errors[name].add(taken, forecast)
-        self._machine_errors.add(taken, revised)
+    def _outcome(self, stage: RunningStage, *, left: float) -> tuple[float, float]:
+        """The seconds that the running stage takes in all, without its start-up, and those that it should take."""
+        expected = stage.planned or self._expected
+        taken = stage.earlier_seconds() + self._clock() - self._began + left
+        if self._name not in self._stage_errors:
+            taken = max(taken - _START_UP_SECONDS, min(taken, expected))
+        return taken, expected

@@ -54,6 +54,16 @@ def test_the_pace_of_real_steps_overrules_a_forecast_that_is_a_hundred_times_off
     assert snapshot.share == pytest.approx(0.15, abs=0.05)
 
 
+@pytest.mark.parametrize("slowdown", [0.7, 3, 6])
+def test_a_slow_machine_does_not_make_the_first_stages_look_like_most_of_the_run(slowdown):
+    clock = Clock()
+    seconds = {"solve": 5.0, "analyze": 2.0, "train": 30.0, "classify": 10.0}
+    progress = Progress({0: Forecast(seconds)}, clock=clock)
+    seen = [snapshot for name in seconds for snapshot in work(progress, clock, name, slowdown * seconds[name])]
+    for snapshot in seen:
+        assert snapshot.share == pytest.approx(snapshot.seconds / clock.now, abs=0.06)
+
+
 @pytest.mark.parametrize("seed", range(30))
 def test_no_bar_ever_falls_whatever_the_forecasts_and_the_steps(seed):
     rng = random.Random(seed)
