@@ -1,9 +1,20 @@
 """Compare states with others of nearly the same energy, since entropy and much else vary along the spectrum."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 NEIGHBOURS = 20
 FEWEST_NEIGHBOURS = 4
+
+
+def series_numbers(table: "pd.DataFrame") -> np.ndarray:
+    """A number that the rows with the same quantum numbers share. Only those are each other's neighbours."""
+    labels = [name for name in ("sector", "block", "fragment", "total_spin") if name in table]
+    return table.groupby(labels, dropna=False).ngroup().to_numpy()
 
 
 def nearest_in_energy(energies: np.ndarray, states: np.ndarray, pool: np.ndarray, count: int) -> np.ndarray:

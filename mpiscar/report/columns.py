@@ -22,7 +22,7 @@ OF_STATES = {
     "sector": ColumnText("sector", "d", "The value of the conserved number that the job names, or 0."),
     "block": ColumnText("block", "", "The state's symmetry labels, such as its momentum k."),
     "fragment": ColumnText("fragment", ".0f", "The number of its set of configurations that H connects."),
-    "total_spin": ColumnText("total spin", "g", "S, where H conserves the total spin S(S + 1)."),
+    "total_spin": ColumnText("total spin", "zg", "S, where H conserves the total spin S(S + 1)."),
     "degeneracy": ColumnText("degeneracy", "d", "How many states of its block have this energy."),
     "window_rank": ColumnText(
         "local rank", ".0f", "The rank of the density matrix of a few middle sites. An exact scar's is too low."
@@ -40,7 +40,7 @@ OF_STATES = {
     "significance": ColumnText(
         "significance",
         "z.1f",
-        "How many standard deviations its q lies above its neighbours'. Without a network, the entropy significance.",
+        "How many standard deviations its q lies above its neighbours'. Where no network learned, that of its entropy.",
     ),
     "false_discovery_rate": ColumnText(
         "false discovery rate", ".2g", "The expected share of chance outliers among the states as significant as this."

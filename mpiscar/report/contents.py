@@ -11,7 +11,7 @@ from mpiscar.report.explorer import Portray, explorer
 from mpiscar.report.findings import Findings
 from mpiscar.report.page import Facts, Listing, Picture, Section, Verdict
 from mpiscar.report.scars import MOST_TOWERS
-from mpiscar.text import sentence
+from mpiscar.text import counted, sentence
 
 _MOST_ROWS = 200
 _SELECTIVE_SHARE = 0.1  # of the other states. More than this cannot all be exceptions
@@ -23,7 +23,6 @@ _PLAINLY = {
 }
 _TRUST = {
     "passed": "yes, as far as its test goes",
-    "passed, but blunt": "only in part: it passed its test, but its marks miss scars or take in many other states",
     "failed": "no: it failed its test, so weigh the candidates by their entropy",
     "inconclusive": "that is not known",
 }
@@ -54,7 +53,7 @@ def sections(
     tower_facts = findings.scars.tower_facts(long_rules=True)
     parts: list[Section] = [_answers(findings)]
     if tower_facts:
-        parts.append(Facts("Towers of scars", tower_facts))
+        parts.append(Facts("Towers of scars" if findings.is_scar.any() else "The search for scars", tower_facts))
     parts += _filled([_towers(findings)], [_scars(findings)], [_candidates(findings)])
     if len(findings.table):
         parts.append(explorer(findings, portray, share=share))
@@ -84,7 +83,7 @@ def pictures(findings: Findings) -> list[Picture]:
 
 def _answers(findings: Findings) -> Facts:
     scars = findings.scars
-    answers = {"Scars": scars.count_text(), "Candidates": scars.candidates_text()}
+    answers = {"Scars": _scar_count(findings), "Candidates": scars.candidates_text()}
     rows = {}
     if len(findings.candidates):
         answers[_BEST] = scars.best_text()
@@ -93,18 +92,31 @@ def _answers(findings: Findings) -> Facts:
     return Facts("", _sentences(answers), rows)
 
 
+def _scar_count(findings: Findings) -> str:
+    kinds = findings.scars.scars()["kind"].value_counts(sort=False)
+    counts = " and ".join(f"{count:,} {kind}" for kind, count in kinds.items())
+    text = f"{counts or 'none'} among the {counted(len(findings.table), 'eigenstate')} of this run"
+    if findings.unsolved:
+        text += f". The job leaves out {findings.unsolved:,} more, in other blocks or at other energies"
+    if counts and findings.scars.verdict != "scars":
+        text += ". These scars do not make the verdict, for the reason above"
+    return text
+
+
 def _trust(findings: Findings) -> str:
-    if findings.failure:
-        return "no: it failed to learn the scars, so nothing here uses its output"
-    if not findings.network:
-        return "none was trained"
+    if not findings.has_scores:
+        return "no: it failed to learn the scars, so nothing here uses it" if findings.failure else "none was trained"
     outcome, evidence = findings.scars.network_test()
     states = findings.states
-    marks_all_scars = states.loc[states["known_scar"], "marked"].all()
-    is_selective = states.loc[~states["scar"], "marked"].mean() <= _SELECTIVE_SHARE
-    if outcome == "passed" and not (marks_all_scars and is_selective):
-        outcome = "passed, but blunt"
-    return f"{_TRUST[outcome]}. {evidence}. It marks {summary.marked(findings)}"
+    flaws = []
+    if not states.loc[states["known_scar"], "marked"].all():
+        flaws.append("misses some scars")
+    if states.loc[~states["scar"], "marked"].mean() > _SELECTIVE_SHARE:
+        flaws.append("marks many other states")
+    answer = _TRUST[outcome]
+    if outcome == "passed" and flaws:
+        answer = f"only in part: it passed its test, but {' and '.join(flaws)}"
+    return f"{answer}. {evidence}. It marks {summary.marked(findings)}"
 
 
 def _sentences(facts: Mapping[str, str]) -> dict[str, str]:
@@ -118,8 +130,10 @@ def _filled(*rows: list[Listing]) -> list[Section]:
 
 
 def _listing(findings: Findings, heading: str, note: str, frame: pd.DataFrame, columns: str) -> Listing:
-    texts = {name: column_text(name, findings.model) for name in columns.split()}
-    return Listing(heading, note, frame, {name: (t.heading, t.format) for name, t in texts.items()}, _MOST_ROWS)
+    texts = {name: column_text(name, findings.model) for name in columns.split() if findings.shows(name)}
+    energy = f"z.{findings.scars.energy_decimals}f"
+    formats = {name: (text.heading, energy if name.endswith("energy") else text.format) for name, text in texts.items()}
+    return Listing(heading, note, frame, formats, _MOST_ROWS)
 
 
 def _towers(findings: Findings) -> Listing:
@@ -129,30 +143,28 @@ def _towers(findings: Findings) -> Listing:
     return _listing(findings, "All towers", "", frame if len(frame) > MOST_TOWERS else frame[:0], columns)
 
 
+def _significance(findings: Findings) -> str:
+    return f"The significance is that of {'a high q' if findings.has_scores else 'a low entropy'}."
+
+
 def _scars(findings: Findings) -> Listing:
     scars = findings.scars.scars()
     others = findings.table.drop(columns=[name for name in scars if name in findings.table])
-    note = "By ascending energy. A dash means that a state has too few neighbours to be compared with."
-    columns = "row energy sector block tower source significance entropy participation_ratio q reference_overlap"
-    if findings.failure:
-        columns = columns.replace(" q ", " ")
+    note = f"By ascending energy. {_significance(findings)} A dash means that there are too few neighbours for it."
+    columns = "row energy entropy significance q participation_ratio reference_overlap tower source sector block"
     return _listing(findings, f"Scars ({len(scars):,})", note, scars.join(others, on="row"), columns)
 
 
 def _candidates(findings: Findings) -> Listing:
     candidates = findings.candidates.reset_index(names="row")
-    note = f"Best first. Neighbours' entropy: {OF_CANDIDATES['matched_entropy'].meaning.lower()}"
-    columns = "row energy sector block significance q agreement entropy matched_entropy reason"
-    if findings.failure:
-        columns = columns.replace(" q agreement ", " ")
+    neighbours = OF_CANDIDATES["matched_entropy"].meaning.lower()
+    note = f"Best first. {_significance(findings)} The neighbours' entropy is {neighbours}"
+    columns = "row energy significance entropy matched_entropy q agreement sector block reason"
     return _listing(findings, f"Candidates ({len(candidates):,})", note, candidates, columns)
 
 
 def _sectors(findings: Findings) -> Listing:
-    note = (
-        "Every sector of the job. States are those that this run solved for. Tested states could have been "
-        "candidates: they are in the bulk, have enough neighbours, and are no scars. Marked states include scars."
-    )
+    note = "Every sector of the job. States are those that this run solved for, and those marked include scars."
     columns = "sector dimension states scars tested candidates marked arbitrary_vectors"
     return _listing(findings, "States by sector", note, findings.sectors(), columns)
 
@@ -162,11 +174,11 @@ def _level_statistics(findings: Findings) -> Listing:
         f"Spacing ratios, without {EDGE:.0%} of the energy range at each end. Blocks with the same spacings, such as "
         "the momenta k and -k, are listed once, and those with fewer than two ratios are not."
     )
-    columns = "sector block fragment total_spin ratios mean_ratio error ensemble expected"
+    columns = "sector mean_ratio error expected ensemble ratios fragment total_spin block"
     return _listing(findings, "Level statistics by block", note, findings.level_statistics(), columns)
 
 
 def _degenerate_spaces(findings: Findings) -> Listing:
     note = "These levels have arbitrary vectors, so only values of a whole level are given. Its overlap is their sum."
-    columns = "energy sector block degeneracy reference_overlap mean_q"
+    columns = "energy degeneracy reference_overlap mean_q sector block"
     return _listing(findings, "Degenerate levels", note, findings.degenerate_spaces(), columns)

@@ -1,18 +1,19 @@
 """The part of the page where a reader plots, filters and picks states: the data that it works on."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from mpiscar.analysis.matching import series_numbers
 from mpiscar.analysis.portraits import MAIN_CONFIGURATIONS
 from mpiscar.report import payload, style
 from mpiscar.report.columns import column_text, measured_column
 from mpiscar.report.findings import Findings
 from mpiscar.report.page import Interactive
-from mpiscar.report.selection import DATA_BYTES, NEIGHBOURS, Selection, listed_rows, select, series_numbers
+from mpiscar.report.selection import DATA_BYTES, NEIGHBOURS, Selection, listed_rows, select
 from mpiscar.report.style import Mark
 from mpiscar.text import counted
 
@@ -21,7 +22,7 @@ Portray = Callable[[np.ndarray, np.ndarray], Mapping[str, np.ndarray]]
 
 _PROFILE_SCALE = 100
 _ENTROPY_SCALE = 1000
-_ENERGY_DECIMALS = 9
+_FINER_ENERGIES = 2  # more decimals than the listings have, to tell neighbours apart
 _NOT_SHOWN = r"basis_fixed|has_vector|known_scar|marked|classifier|test_q|q_\d+"
 
 # A state is of the first kind that fits it. The page draws later kinds underneath.
@@ -29,9 +30,10 @@ _KINDS = (
     Mark("scar", "scar", "scars", style.BLUE, "diamond", "◇", 15),
     Mark("candidate", "candidate", "candidates", "black", "circle", "○", 9),
     Mark("marked", "marked by the QCNN, and no more", "other marked states", style.RED, "x", "✕", 6),
-    Mark("other", "no scar and no candidate", "other states", style.GREY, "circle", "•", 4, filled=True),
+    Mark("other", "no scar and no candidate", "remaining states", style.GREY, "circle", "•", 4, filled=True),
     Mark("arbitrary", "arbitrary vector of a degenerate level", "arbitrary vectors", style.PURPLE, "square", "□", 4),
 )
+_MARKED = [kind.name for kind in _KINDS].index("marked")
 
 
 def explorer(findings: Findings, portray: Portray, *, share: float = 1.0) -> Interactive:
@@ -40,12 +42,13 @@ def explorer(findings: Findings, portray: Portray, *, share: float = 1.0) -> Int
     table = payload.encode(_columns(findings, np.sort(listed)))
     selection = select(findings, listed, room=share * DATA_BYTES - len(table), share=share)
     portraits = payload.encode(_portraits(findings, selection, portray))
+    in_the_middle = selection.listed[len(listed) // 2]
     about = {
         "kinds": [asdict(kind) for kind in _KINDS],
-        "first": int(listed[0] if len(findings.notable_rows) else selection.listed[len(listed) // 2]),
+        "first": int(listed[0] if len(findings.notable_rows) else in_the_middle),
         "plotted": _plotted(findings),
         "neighbours": NEIGHBOURS,
-        "hasVectors": findings.stored.store.has_vectors,
+        "isSample": len(listed) < len(findings.table),
     }
     data = {"about": payload.encode(about), "table": table, "portraits": portraits}
     return Interactive("explorer", "Explore the states", _note(findings, selection), data)
@@ -56,7 +59,7 @@ def _kinds(findings: Findings) -> np.ndarray:
     rows = findings.table.index
     states = findings.states
     fits = [
-        rows.isin(findings.scars.scars()["row"]),
+        findings.is_scar,
         rows.isin(findings.candidates.index),
         rows.isin(states.index[states["marked"]]),
         rows.isin(states.index),
@@ -66,10 +69,9 @@ def _kinds(findings: Findings) -> np.ndarray:
 
 def _columns(findings: Findings, rows: np.ndarray) -> dict[str, Any]:
     table = findings.table.iloc[rows]
-    shown = table.loc[:, ~table.columns.str.fullmatch(_NOT_SHOWN) & table.notna().any().to_numpy()]
-    if findings.failure:
-        shown = shown.drop(columns=["q", "agreement"], errors="ignore")
-    columns = [_column(findings, "row", rows), *(_column(findings, name, shown[name].to_numpy()) for name in shown)]
+    filled = table.columns[table.notna().any()]
+    shown = [name for name in filled if findings.shows(name) and not re.fullmatch(_NOT_SHOWN, name)]
+    columns = [_column(findings, "row", rows), *(_column(findings, name, table[name].to_numpy()) for name in shown)]
     scars = findings.scars.scars()
     reasons = {
         row: f"{kind} scar of the tower “{tower}”"
@@ -95,10 +97,10 @@ def _column(findings: Findings, name: str, values: np.ndarray) -> dict[str, Any]
         "logarithmic": name in ("residual", "false_discovery_rate") or bool(measured and measured.logarithmic),
     }
     if values.dtype.kind not in "biuf":
-        codes, labels = pd.factorize(values.astype(str), sort=True)
-        return column | {"values": codes.astype(np.int32), "labels": labels.tolist()}
+        return column | payload.labelled(values)
     if name == "energy":
-        return column | {"values": values.round(_ENERGY_DECIMALS)}
+        decimals = findings.scars.energy_decimals + _FINER_ENERGIES
+        return column | {"values": values.round(decimals) + 0.0, "decimals": decimals}
     is_whole = values.dtype.kind != "f" or text.format == ".0f"
     return column | {"values": values.astype(np.float64) if is_whole else payload.shortened(values), "whole": is_whole}
 
@@ -108,7 +110,7 @@ def _plotted(findings: Findings) -> list[str]:
     overlaps = findings.states.get("reference_overlap")
     if overlaps is not None and (overlaps > 0).any():
         return ["entropy", "reference_overlap"]
-    return ["entropy", "q" if findings.network and not findings.failure else "participation_ratio"]
+    return ["entropy", "q" if findings.has_scores else "participation_ratio"]
 
 
 def _portraits(findings: Findings, selection: Selection, portray: Portray) -> dict[str, Any]:
@@ -117,6 +119,7 @@ def _portraits(findings: Findings, selection: Selection, portray: Portray) -> di
     portraits: dict[str, Any] = {
         "sites": lattice.n,
         "levels": lattice.levels,
+        "kept": findings.stored.has_vector[findings.stored.rows[selection.listed]].astype(np.uint8),
         "outlined": np.isin(selection.listed, selection.outlined).astype(np.uint8),
         "cut": np.isin(selection.listed, selection.cut).astype(np.uint8),
         "main": MAIN_CONFIGURATIONS,
@@ -145,20 +148,22 @@ def _fixed_point(values: np.ndarray, scale: int) -> np.ndarray:
 def _note(findings: Findings, selection: Selection) -> str:
     total = len(findings.table)
     listed = len(selection.listed)
+    kept = findings.stored.has_vector[findings.stored.rows[selection.listed]].sum()
     part = "all" if listed == total else f"a sample of {listed:,}, with every scar and candidate, of the"
+    details = "configurations, profile, entanglement by cut and " if len(selection.outlined) else ""
     sentences = [
-        f"The plots and the table hold {part} {counted(total, 'eigenstate')} of this run, from every sector.",
-        "Click a symbol or a row to see that state's configurations, profile, entanglement by cut and neighbours.",
-        "Drag a box in a plot to filter.",
+        f"The plots and the table hold {part} {counted(total, 'eigenstate')} of this run.",
+        f"Click a symbol or a row to see that state's {details}neighbours. A mouse can also drag a box to filter.",
     ]
-    if findings.states["marked"].any():
+    if _MARKED in _kinds(findings):
         sentences.append("Crosses are the states that the QCNN marked, other than scars and candidates.")
     if 0 < len(findings.states) < total:
         sentences.append("Arbitrary vectors of degenerate levels are hidden until you tick their box.")
-    if not findings.stored.has_vector.all():
-        kept = findings.stored.has_vector[findings.stored.rows].sum()
-        sentences.append(f"The vectors of {kept:,} states were kept, so only those can be shown in detail.")
-    if len(selection.cut) < total and findings.stored.has_vector.any():
+    if not kept:
+        sentences.append("The run kept no vectors, so the page has only the numbers of each state.")
+    elif kept < listed:
+        sentences.append(f"The run kept the vectors of {kept:,} of these states, and the others have only numbers.")
+    if len(selection.cut) < kept:
         sentences.append(
             f"The page has the configurations and the profile of {len(selection.outlined):,} states, and the "
             f"entanglement by cut of {len(selection.cut):,}. Scars, candidates and their neighbours come first, and "

@@ -27,11 +27,21 @@ class Findings:
 
     @cached_property
     def scars(self) -> ScarFindings:
-        return ScarFindings(self.stored)
+        return ScarFindings(self.stored, self.table)
 
     @cached_property
     def candidates(self) -> pd.DataFrame:
         return self.scars.candidates()
+
+    @cached_property
+    def is_scar(self) -> np.ndarray:
+        """For each row of the table."""
+        return self.table.index.isin(self.scars.scars()["row"])
+
+    @cached_property
+    def unsolved(self) -> int:
+        """How many eigenstates of the job's sectors lie outside its blocks and energies."""
+        return sum(sector.dimension for sector in self.model.build().sectors) - len(self.table)
 
     @cached_property
     def notable_rows(self) -> np.ndarray:
@@ -51,6 +61,14 @@ class Findings:
     def failure(self) -> str | None:
         return self.network.get("failure")
 
+    @property
+    def has_scores(self) -> bool:
+        """Whether a network learned the scars. The output of one that failed is shown nowhere."""
+        return bool(self.network) and not self.failure
+
+    def shows(self, column: str) -> bool:
+        return self.has_scores or column not in ("q", "agreement", "mean_q")
+
     @cached_property
     def states(self) -> pd.DataFrame:
         """The rows whose per-state values mean something. The marks of a network that failed do not.
@@ -62,7 +80,7 @@ class Findings:
         is_judged = "significance" in states
         return states.assign(
             known_scar=known,
-            scar=states.index.isin(self.scars.scars()["row"]) if is_judged else known,
+            scar=self.is_scar[states.index] if is_judged else known,
             marked=False if self.failure else states.get("marked", False),
             candidate=states.index.isin(self.candidates.index) if is_judged else False,
         )
@@ -118,12 +136,12 @@ class Findings:
         rows = table.index
         holds = {
             "states": True,
-            "scars": rows.isin(self.scars.scars()["row"]),
+            "scars": self.is_scar,
             "tested": table["false_discovery_rate"].notna(),
             "candidates": rows.isin(self.candidates.index),
             "arbitrary_vectors": ~rows.isin(self.states.index),
         }
-        if self.network and not self.failure:
+        if self.has_scores:
             holds["marked"] = rows.isin(self.states.index[self.states["marked"]])
         dimensions = pd.Series({sector.label: sector.dimension for sector in self.model.build().sectors})
         counts = pd.DataFrame(holds, rows).groupby(table["sector"]).sum().reindex(dimensions.index, fill_value=0)

@@ -1,12 +1,12 @@
 """The figures of columns that any model has. Each function gives None where the run has nothing to show in it."""
 
-from mpiscar.report import style
-from mpiscar.report.columns import column_text
+from mpiscar.report import style, summary
 from mpiscar.report.findings import Findings
 from mpiscar.report.style import CaptionedFigure
 from mpiscar.text import counted
 
 _MAX_EXTRAS = 6
+_NOISE_DECIMALS = 14
 
 
 def entropy_and_participation(findings: Findings) -> CaptionedFigure:
@@ -17,25 +17,21 @@ def entropy_and_participation(findings: Findings) -> CaptionedFigure:
 
 
 def scores(findings: Findings) -> CaptionedFigure | None:
-    if not findings.network:
+    if not findings.has_scores:
         return None
     states = findings.states
-    threshold = findings.network["threshold"]
-    figure, grid = style.panels(1, 2, sharey=True)
-    for axes, x in zip(grid.flat, ("energy", "entropy_significance"), strict=True):
+    compared = states["entropy_significance"].notna().sum()
+    across = ["energy", "entropy_significance"] if compared else ["energy"]
+    figure, grid = style.panels(1, len(across), sharey=True)
+    for axes, x in zip(grid.flat, across, strict=True):
         style.scatter(axes, states, findings.model, "q", x)
-        axes.axhline(threshold, color="black", ls=":", lw=1, label="threshold")
-    is_above = states["q"] > threshold
-    counts = [
-        f"{is_above[chosen].sum():,} of {counted(chosen.sum(), noun)}"
-        for noun, chosen in (("scar", states["scar"]), ("other state", ~states["scar"]))
-        if chosen.any()
-    ]
-    caption = (
-        f"Over all sectors, q exceeds {threshold:g} for {' and '.join(counts)}. Panel (b) has the "
-        f"{counted(states['entropy_significance'].notna().sum(), 'state')} with enough neighbours: the network picks "
-        "those at the top, and entropy alone those on the right."
-    )
+        axes.axhline(findings.network["threshold"], color="black", ls=":", lw=1, label="threshold")
+    caption = f"The network marks {summary.marked(findings)}."
+    if compared:
+        caption += (
+            f" Panel (b) has the {counted(compared, 'state')} with enough neighbours: the network picks those at the "
+            "top, and entropy alone those on the right."
+        )
     return CaptionedFigure("What the network adds", caption, style.finish(figure))
 
 
@@ -57,11 +53,15 @@ def medians(findings: Findings, columns: list[str]) -> str:
     groups = {
         "scar": states[states["scar"]],
         "candidate": states[states["candidate"]],
-        "state" if is_other.all() else "other state": states[is_other],
+        "state" if is_other.all() else "remaining state": states[is_other],
     }
     groups = {noun: members for noun, members in groups.items() if len(members)}
     sentences = ["No state here is a scar or a candidate."] if is_other.all() else []
     for name in columns:
-        values = [f"{own[name].median():z.3g} for {counted(len(own), noun)}" for noun, own in groups.items()]
-        sentences.append(f"The median {column_text(name, findings.model).heading} is {'; '.join(values)}.")
+        values = [
+            f"{round(own[name].median(), _NOISE_DECIMALS):z.3g} for {counted(len(own), noun)}"
+            for noun, own in groups.items()
+        ]
+        label = style.label(name, findings.model).replace("$", "")
+        sentences.append(f"In the median, the {label} is {'; '.join(values)}.")
     return " ".join(sentences)

@@ -8,7 +8,7 @@ from mpiscar.analysis.level_statistics import EDGE, ENSEMBLES, GOE, GSE, GUE, PO
 from mpiscar.report import style
 from mpiscar.report.findings import Findings
 from mpiscar.report.style import CaptionedFigure
-from mpiscar.scars.verdict import CHAOTIC, CLEARLY_CHAOTIC, Spacings
+from mpiscar.scars.verdict import CLEARLY_CHAOTIC, Spacings
 
 _FEWEST_RATIOS = 50
 _WITHIN_ERROR = 2  # standard errors
@@ -40,17 +40,17 @@ def level_spacings(findings: Findings) -> CaptionedFigure | None:
         axes.set(xlabel="ratio r of consecutive level spacings", ylabel="probability density", xlim=(0, 1))
         sentences.append(reading(ratios, ensemble))
     sentences.append(
-        f"Ratios are taken within each block of every sector, without levels at E = 0 and {EDGE:.0%} of the energy "
-        "range at each end."
+        f"Ratios are taken within each block that was solved, without levels at E = 0 and {EDGE:.0%} of the energy "
+        "range at each end. Small blocks and fragments count here, but not in the verdict."
     )
     return CaptionedFigure("Level statistics", " ".join(sentences), style.finish(figure))
 
 
 def reading(ratios: np.ndarray, ensemble: Ensemble) -> str:
-    """What these spacing ratios show, by the same marks that the verdict uses."""
+    """What these spacing ratios show, in the verdict's words where they lie between the two kinds."""
     mean = float(ratios.mean())
     error = ratios.std(ddof=1) / np.sqrt(len(ratios))
-    chaos = Spacings(len(ratios), mean, ensemble.mean_ratio).chaos
+    spacings = Spacings(len(ratios), mean, ensemble.mean_ratio)
     excess = mean - ensemble.mean_ratio
     shortfall = POISSON.mean_ratio - mean
     leeway = max(_WITHIN_ERROR * error, (1 - CLEARLY_CHAOTIC) * (ensemble.mean_ratio - POISSON.mean_ratio))
@@ -60,12 +60,8 @@ def reading(ratios: np.ndarray, ensemble: Ensemble) -> str:
         conclusion = "These levels are more evenly spaced than either"
     elif shortfall > leeway:
         conclusion = "These levels cluster more than either, so they show no sign of chaos"
-    elif chaos >= CLEARLY_CHAOTIC:
-        conclusion = "These levels repel as chaotic ones do"
-    elif chaos >= CHAOTIC:
-        conclusion = "These levels repel, but less than chaotic ones do"
     else:
-        conclusion = "These levels are nearer to independent ones, so they show no sign of chaos"
+        conclusion = f"These levels {spacings.repulsion}"
     return (
         f"The mean of {len(ratios):,} spacing ratios is {mean:.3f} ± {error:.3f}. Independent levels give "
         f"{POISSON.mean_ratio:.3f} (Poisson), and chaotic ones {ensemble.mean_ratio:.3f} ({ensemble.name}). "

@@ -48,7 +48,7 @@ class Listing:
 
     def _cell(self, column: str, value: Any) -> str:
         if isinstance(value, bool):
-            return "yes" if value else "no"
+            return str(value)
         return "\N{EN DASH}" if pd.isna(value) else format(value, self.columns[column][1])
 
 

@@ -10,6 +10,7 @@ import json
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 DIGITS = 4
@@ -35,6 +36,12 @@ def encode(content: Any) -> str:
 
 def compressed(content: bytes) -> str:
     return base64.b64encode(gzip.compress(content, _LEVEL, mtime=0)).decode()
+
+
+def labelled(values: ArrayLike) -> dict[str, Any]:
+    """Values that are no numbers, as the `labels` that occur, and the place of each of the `values` among them."""
+    places, labels = pd.factorize(np.asarray(values, str), sort=True)
+    return {"values": places.astype(np.int32), "labels": labels.tolist()}
 
 
 def shortened(values: ArrayLike) -> np.ndarray:

@@ -5,6 +5,7 @@ A figure that shrinks to a phone's width is unreadable. Its tiles keep their siz
 
 import base64
 import io
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -82,9 +83,10 @@ def _panels(figure: Figure) -> Iterator[tuple[str, Bbox]]:
             by_place.setdefault(axes.get_position().bounds, []).extend([axes, *_colour_bars(axes)])
     for members in by_place.values():
         boxes = [box for axes in members if (box := axes.get_tightbbox())]
-        labels = filter(None, (members[0].get_ylabel(), members[0].get_xlabel()))
+        first = members[0]
+        labels = " against ".join(filter(None, (first.get_ylabel(), first.get_xlabel())))
         if boxes:
-            yield " against ".join(labels), Bbox.union(boxes)
+            yield f"{first.get_title('left')} {labels}".strip(), Bbox.union(boxes)
 
 
 def _colour_bars(axes: Axes) -> list[Axes]:
@@ -104,7 +106,9 @@ def _tile(image: Image.Image, text: str, box: Bbox) -> Tile:
     left, bottom, right, top = np.clip(box.padded(_MARGIN).extents, 0, [*image.size, *image.size]).round().tolist()
     part = image.crop((left, image.height - top, right, image.height - bottom))
     few_colours = part.quantize(method=Image.Quantize.MAXCOVERAGE)  # a third of the bytes, and white stays white
-    return Tile(text.replace("$", ""), part.width / DOTS_PER_INCH, _data_url("image/png", _png(few_colours)))
+    return Tile(
+        re.sub(r"\\mathrm|[${}]", "", text), part.width / DOTS_PER_INCH, _data_url("image/png", _png(few_colours))
+    )
 
 
 def _png(image: Image.Image) -> bytes:

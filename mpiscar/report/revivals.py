@@ -36,7 +36,7 @@ Curves = dict[str, tuple[np.ndarray, np.ndarray]]
 def revivals(findings: Findings) -> CaptionedFigure | None:
     drawn = {
         "superpositions of eigenstates": _superpositions(findings),
-        "quench": _quench(findings),
+        "quench of the reference state": _quench(findings),
     }
     drawn = {title: curves for title, curves in drawn.items() if curves}
     if not drawn:
@@ -53,7 +53,7 @@ def revivals(findings: Findings) -> CaptionedFigure | None:
 def _caption(drawn: dict[str, Curves]) -> str:
     curves = {name: curve for own in drawn.values() for name, curve in own.items()}
     heights = "; ".join(f"{name}, {_height(*curve)}" for name, curve in curves.items())
-    sentences = [f"The fidelity at the first revival: {heights}."]
+    sentences = [f"The first peak of the fidelity after it has collapsed: {heights}."]
     if set(curves) - {"reference state"}:
         sentences.append("An equal superposition revives by its energies alone, and that of a few states often does.")
     if _CONTROL in curves:
@@ -63,7 +63,7 @@ def _caption(drawn: dict[str, Curves]) -> str:
 
 def _height(times: np.ndarray, values: np.ndarray) -> str:
     revival = first_revival(times, values)
-    return f"{revival.height:.2f} at t = {revival.period:.3g}" if revival else "no revival"
+    return f"{revival.height:.2f} at t = {revival.period:.3g}" if revival else "no peak"
 
 
 def _superpositions(findings: Findings) -> Curves:

@@ -1,5 +1,6 @@
 """The verdict, the scars and the candidates of a run, as tables and as sentences."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import median
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mpiscar.analysis.matching import matched_medians
+from mpiscar.analysis.matching import matched_medians, series_numbers
 from mpiscar.errors import InputError
 from mpiscar.qcnn.records import Classification
 from mpiscar.scars.records import Judgement, Tower
@@ -23,6 +24,7 @@ TOWER_COLUMNS = [
     *("reference", "fidelity", "period", "rule"),
 ]
 MOST_TOWERS = 6  # that the summary describes
+_ENERGY_DECIMALS = 4
 _PASSING_SHARE = 0.05  # of the bulk that may outrank an unseen scar. A network that guesses passes once in twenty
 
 
@@ -31,6 +33,7 @@ class ScarFindings:
     """It reads no amplitudes."""
 
     stored: StoredStates
+    table: pd.DataFrame
 
     @cached_property
     def _judgement(self) -> Judgement:
@@ -41,7 +44,7 @@ class ScarFindings:
 
     @cached_property
     def _table(self) -> pd.DataFrame:
-        table = pd.DataFrame(self.stored.table())
+        table = self.table
         missing = {"significance", "entropy_significance", "false_discovery_rate"} - set(table)  # in an old run
         return table.assign(**dict.fromkeys(sorted(missing), np.nan))
 
@@ -52,6 +55,12 @@ class ScarFindings:
     @property
     def _rate(self) -> float:
         return ScarsTable(**self.stored.store.job.get("scars", {})).false_discovery_rate
+
+    @property
+    def energy_decimals(self) -> int:
+        """More than usual where the couplings are small."""
+        radius = max(plan.bounds.radius for plan in self.stored.store.plans.values()) or 1
+        return _ENERGY_DECIMALS + max(0, -math.floor(math.log10(radius)))
 
     @property
     def verdict(self) -> str:
@@ -98,8 +107,7 @@ class ScarFindings:
     def _with_neighbours(self) -> pd.DataFrame:
         """The states with a fixed basis, and the medians over their nearest neighbours that are not scars."""
         states = self._table[self._table["basis_fixed"].astype(bool)]
-        series = [name for name in ("sector", "block", "fragment", "total_spin") if name in states]
-        groups = states.groupby(series, dropna=False).ngroup().to_numpy()
+        groups = series_numbers(states)
         values = states.reindex(columns=["entropy", "participation_ratio"]).to_numpy()
         is_tested = states["false_discovery_rate"].notna().to_numpy()
         is_ordinary = ~states.index.isin(self.scars()["row"])
@@ -145,21 +153,11 @@ class ScarFindings:
             facts["Not searched"] = "; ".join(judgement.skipped)
         return facts
 
-    def count_text(self) -> str:
-        scars = self._scars
-        among = f"among the {counted(len(self._table), 'eigenstate')} of this run"
-        if scars.empty:
-            return f"none {among}"
-        kinds = " and ".join(f"{count:,} {kind}" for kind, count in scars["kind"].value_counts(sort=False).items())
-        text = f"{kinds}, {among}"
-        if self.verdict != "scars":
-            text += ". They do not make the verdict, for the reason above"
-        return text
-
     def best_text(self) -> str:
         """The first candidate, where there is one."""
         best = self._candidates.iloc[0]
-        return f"row {best.name}, at E = {best['energy']:z.4f} in sector {best['sector']}, with {best['reason']}"
+        energy = f"{best['energy']:z.{self.energy_decimals}f}"
+        return f"row {best.name}, at E = {energy} in sector {best['sector']}, with {best['reason']}"
 
     def network_test(self) -> tuple[str, str]:
         """Whether the network recognises scars that it has not seen: passed, failed or inconclusive, and why."""
@@ -171,7 +169,7 @@ class ScarFindings:
         kind = "rank" if len(ranks) == 1 else "median rank"
         evidence = (
             f"Training never saw {counted(len(ranks), 'scar')} ({test['how']}): {kind} {by_q:g} by q and "
-            f"{by_entropy:g} by lowest entropy, among {among:,.0f} states in the bulk"
+            f"{by_entropy:g} by lowest entropy, among {among:,.0f} states in the bulk of the same sector"
         )
         if _PASSING_SHARE * among < 1:
             return "inconclusive", f"{evidence}, which are too few"
@@ -179,8 +177,10 @@ class ScarFindings:
         return outcome, f"{evidence}. To pass, it must be in the top {_PASSING_SHARE:.0%} by q"
 
     def _tower_text(self, tower: Tower, long_rules: bool) -> str:
-        low, high = (f"{round(self.stored.energies[tower.states[end]], 9) + 0.0:.6g}" for end in (0, -1))
-        text = f"{tower.name}: {counted(len(tower.states), f'{tower.kind} scar')} ({_source(tower)})"
+        low, high = (
+            f"{round(self.stored.energies[tower.states[end]], self.energy_decimals + 5):z.6g}" for end in (0, -1)
+        )
+        text = f"'{tower.name}' has {counted(len(tower.states), f'{tower.kind} scar')} ({_source(tower)})"
         text += f" at E = {low}" if low == high else f" from E = {low} to {high}"
         if tower.spacing:
             text += f", spacing {tower.spacing:.4g}"
@@ -202,7 +202,7 @@ class ScarFindings:
             return "none, since no state could be set against thermal neighbours"
         evidence = "q and entropy" if self._by_network else "entropy"
         return (
-            f"{len(self.candidates()) or 'none'} of {counted(tested, 'other state')} in the bulk stand out from their "
+            f"{len(self.candidates()) or 'none'} of {counted(tested, 'tested state')} stand out from their "
             f"neighbours in {evidence}, at a false discovery rate of {self._rate:.3g}"
         )
 

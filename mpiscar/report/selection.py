@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from mpiscar.analysis.matching import nearest_in_energy
+from mpiscar.analysis.matching import nearest_in_energy, series_numbers
 from mpiscar.analysis.portraits import MAIN_CONFIGURATIONS, MOST_CUT_ENTRIES
 from mpiscar.report.findings import Findings
 
@@ -19,7 +19,6 @@ _CUT_SHARE = 0.05  # of the states, since all cuts of one cost about seven times
 _TEXT_PER_BYTE = 4 / 3
 _WEIGHT_BYTES = 2.5  # with its count of ties, once compressed
 _GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
-_SERIES = ("sector", "block", "fragment", "total_spin")
 
 
 @dataclass(frozen=True)
@@ -29,11 +28,6 @@ class Selection:
     listed: np.ndarray
     outlined: np.ndarray
     cut: np.ndarray
-
-
-def series_numbers(table: pd.DataFrame) -> np.ndarray:
-    """A number that the rows with the same quantum numbers share."""
-    return table.groupby([name for name in _SERIES if name in table], dropna=False).ngroup().to_numpy()
 
 
 def listed_rows(findings: Findings, share: float) -> np.ndarray:

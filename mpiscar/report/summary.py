@@ -22,10 +22,9 @@ def facts(findings: Findings) -> dict[str, str]:
 def methods(findings: Findings) -> dict[str, str]:
     """What was solved, and what the classifier is and marked."""
     lines = {"Eigenstates": _eigenstates(findings), "Classifier": _classifier(findings)}
-    if findings.failure:
+    if not findings.has_scores:
         return lines
-    if findings.network:
-        lines["Marked"] = marked(findings)
+    lines["Marked"] = marked(findings)
     held_out = findings.network.get("held_out")
     if held_out:
         scars = ", ".join("{q:.4f} in sector {sector}".format(**scar) for scar in held_out)
@@ -48,6 +47,8 @@ def _eigenstates(findings: Findings) -> str:
         return "none"
     text = f"{len(table):,} in {counted(table['sector'].nunique(), 'sector')}; "
     text += f"counts not proved in {unproved} of {len(findings.stored.keys)} slices" if unproved else "counts proved"
+    if findings.unsolved:
+        text += f"; {findings.unsolved:,} more lie outside the blocks and energies that the job asks for"
     arbitrary = len(table) - len(findings.states)
     if arbitrary:
         text += f"; figures and marks leave out {counted(arbitrary, 'arbitrary vector')} of degenerate levels"
@@ -71,8 +72,8 @@ def _classifier(findings: Findings) -> str:
 def marked(findings: Findings) -> str:
     states = findings.states
     scars = states[states["known_scar"]]
-    others = states[~states["known_scar"]]
-    text = f"{others['marked'].sum():,} of {counted(len(others), 'other state')}"
+    others = states[~states["scar"]]
+    text = f"{others['marked'].sum():,} of {counted(len(others), 'state')} that are no scars"
     if not len(scars):
         return text
     of_scars = f"{scars['marked'].sum():,} of {counted(len(scars), 'known scar')}"

@@ -10,13 +10,14 @@ import pandas as pd
 from mpiscar.report import payload, style, trends
 from mpiscar.report.findings import Findings
 from mpiscar.report.page import Facts, Interactive, Listing, Picture, Section, Verdict
+from mpiscar.report.selection import DATA_BYTES
 from mpiscar.report.style import Mark
 from mpiscar.report.summary import classifier
 from mpiscar.text import counted
 
 MOST_PAGES = 1000
-"""Of points. Each takes some kilobytes, whatever its states."""
 
+_PAGE_BYTES = 9000  # that a point's sentences and tables take, whatever its states
 _MAX_NAMED_POINTS = 12
 _COUNTS = {"states": "eigenstates", "scars": "scars", "candidates": "candidates"}
 _VERDICTS = (
@@ -26,10 +27,15 @@ _VERDICTS = (
 )
 _PLAINLY = {
     "scars": "Every point of this sweep has scars.",
-    "none": "No point of this sweep has scars.",
+    "none": "No scar was found at any point, among the eigenstates that were examined.",
     "undecided": "At no point can this sweep tell whether the model has scars.",
     "mixed": "The points of this sweep differ.",
 }
+
+
+def share_of_each(pages: int) -> float:
+    """The part of a page's data that is left for the states of each point."""
+    return (1 - pages * _PAGE_BYTES / DATA_BYTES) / pages
 
 
 def verdict(points: Sequence[Findings]) -> Verdict:
@@ -43,6 +49,9 @@ def facts(points: Sequence[Findings]) -> dict[str, str]:
     states = counted(sum(len(point.stored.rows) for point in points), "eigenstate")
     unproved = sum(bool(point.unproved_slices) for point in points)
     proof = f"counts not proved at {counted(unproved, 'point')}" if unproved else "counts proved"
+    unsolved = sum(point.unsolved for point in points)
+    if unsolved:
+        proof += f"; {unsolved:,} more lie outside the blocks and energies that the job asks for"
     classifiers = dict.fromkeys(classifier(point.network) for point in points if point.network)
     return {
         "Verdict": _verdicts(points),
@@ -66,7 +75,7 @@ def warning(points: Sequence[Findings]) -> str | None:
         return None
     return (
         f"The network failed to learn the scars at {len(failed)} of {counted(len(points), 'point')} "
-        f"({_some(failed)}). The shares marked there are no finding."
+        f"({_some(failed)}). Its marks there are no finding, so the page shows no trend of them."
     )
 
 
@@ -83,7 +92,9 @@ def sections(
     swept = list(means.columns[1 : means.columns.get_loc("states")])
     keys = list(summary.columns[: summary.columns.get_loc("seeds")])
     columns = trends.drawn_columns(summary, points[0].added_columns)
-    parts: list[Section] = [_plots(means, swept, columns), [_points(means, swept)]]
+    if any(point.failure for point in points):
+        columns = [name for name in columns if name != "marked"]
+    parts: list[Section] = [_plots(means, swept, keys or swept, columns), [_points(means, swept)]]
     if columns and keys:
         parts.append(Picture.of("sweep", trends.captioned(summary, keys, columns)))
     parts.append([_means(summary, keys, columns)])
@@ -104,7 +115,9 @@ def _means(summary: pd.DataFrame, keys: Sequence[str], columns: Sequence[str]) -
     headings = {key: (key, "") for key in (*keys, "seeds", "verdict")}
     headings |= {column: (trends.label(column), "") for column in columns}
     cells = {column: summary[column].combine(summary[f"{column}_error"], _with_error) for column in columns}
-    note = f"{trends.MEANS} Where the seeds' verdicts differ, theirs together is undecided."
+    note = trends.note(summary)
+    if (summary["seeds"] > 1).any():
+        note += " Where the seeds' verdicts differ, theirs together is undecided."
     return Listing("Means", note, summary.assign(**cells), headings, limit=len(summary))
 
 
@@ -114,10 +127,12 @@ def _with_error(mean: float, error: float) -> str | None:
     return f"{mean:#.4g}" if np.isnan(error) else f"{mean:#.4g} ± {error:.2g}"
 
 
-def _plots(means: pd.DataFrame, swept: Sequence[str], columns: Sequence[str]) -> Interactive:
+def _plots(means: pd.DataFrame, swept: Sequence[str], keys: Sequence[str], columns: Sequence[str]) -> Interactive:
+    """The plots start along one of `keys`."""
     labels = {name: name for name in ("point", *swept)} | _COUNTS | {name: trends.label(name) for name in columns}
     numbers = {mark.name: number for number, mark in enumerate(_VERDICTS)}
-    across, *others = sorted(swept, key=lambda key: -means[key].nunique())
+    across = trends.widest_key(means, keys)
+    others = [key for key in swept if key != across]
     points = {
         "columns": [_column(name, label.replace("$", ""), means[name]) for name, label in labels.items()],
         "kinds": [asdict(mark) for mark in _VERDICTS],
@@ -131,7 +146,6 @@ def _plots(means: pd.DataFrame, swept: Sequence[str], columns: Sequence[str]) ->
 
 def _column(name: str, label: str, values: pd.Series) -> dict[str, Any]:
     column = {"name": name, "heading": label, "axis": label}
-    if pd.api.types.is_numeric_dtype(values):
-        return column | {"values": values.to_numpy(float)}
-    codes, labels = pd.factorize(values.astype(str))
-    return column | {"values": codes.astype(np.int32), "labels": labels.tolist()}
+    if values.dtype.kind in "iuf":
+        return column | {"values": values.to_numpy(float), "whole": values.dtype.kind != "f"}
+    return column | payload.labelled(values)

@@ -37,10 +37,11 @@ TERMS = (
     Term(
         "Terms of a rule",
         "Each string acts on neighbouring sites, wherever it fits, and can be pasted into a job. In it, 0 and 1 keep "
-        "only that value of a site, + and - raise and lower it, and X, Y and Z are spin operators.",
+        "only that value of a site, + and - raise and lower it, and X, Y and Z are spin operators. A "
+        "term may also be a matrix.",
         "each of these terms",
     ),
-    Term("Approximate scar", "One that nearly obeys such a rule, or that carries much of a state that revives."),
+    Term("Approximate scar", "One that nearly obeys a local rule, or that carries much of a state that revives."),
     Term("Tower", "A family of scars with one origin, often evenly spaced in energy."),
     Term(
         "Given, found", "The job or its preset named the scar, or the search came upon it unaided.", r"given\)|found\)"
@@ -69,6 +70,7 @@ TERMS = (
         f"All but the outer {EDGE_SHARE:.0%} of the levels at each end, where H mixes {FEWEST_STATES} states or more.",
     ),
     Term("Candidate", "A state in no tower that stands out from its neighbours by more than chance allows."),
+    Term("Tested state", "One that could be a candidate: in the bulk, with enough neighbours, and no scar.", "tested"),
     Term("Neighbours", "The states nearest in energy that have the same quantum numbers.", "neighbours"),
     Term(
         "Significance",
@@ -89,12 +91,19 @@ TERMS = (
         r"qcnn|classifier|network|q\b",
     ),
     Term("Marked", "With a q above the network's threshold. A mark alone is weak evidence.", "mark(ed|ing| it)"),
+    Term("Angles, engine", "The network's adjustable parameters, and the program that simulates it.", "angles"),
     Term("Restart", "One more training of the network, from other random angles."),
     Term("Known scar", "One of those that the network is to learn: the given scars, or else the found ones."),
     Term("Loss", "The network's mean error on its training states: 0 is perfect, and 0.5 is guessing.", r"loss\b"),
     Term("Row", "A state's number in the run's table, from 0, by ascending energy.", r"rows?\b"),
     Term("Sector", "The states with one value of a conserved number that the job names, or else all: sector 0."),
-    Term("Block", "The states of a sector with the same symmetry labels, such as the momentum k.", r"blocks?\b"),
+    Term(
+        "Block",
+        "The states of a sector with the same symmetry labels, such as the momentum k, or the sign under a "
+        "reflection or a flip of all spins.",
+        r"blocks?\b",
+    ),
+    Term("n_dw", "Half the number of domain walls, which are bonds between a 0 and a 1. It names the sector."),
     Term("Fragment", "A set of configurations that H connects with each other and with no others."),
     Term("Dimension", "The number of configurations, and so of eigenstates."),
     Term(
@@ -129,6 +138,7 @@ TERMS = (
     Term("Seed", "The number that fixes a run's random choices, such as its disorder."),
 )
 
+_IMAGE = re.compile(r'<img [^>]*alt="([^"]*)"[^>]*>')
 _MARKUP = re.compile(r"<script.*?</script>|<pre.*?</pre>|<tbody.*?</tbody>|<[^>]*>", re.DOTALL)
 
 
@@ -140,7 +150,7 @@ class Glossary:
 
     def first_used_in(self, markup: str) -> list[Term]:
         """The new terms in some HTML, and those that their meanings use in turn."""
-        text = html.unescape(_MARKUP.sub(" ", str(markup)))
+        text = html.unescape(_MARKUP.sub(" ", _IMAGE.sub(r" \1 ", str(markup))))
         found: list[Term] = []
         while new := [term for term in self._unexplained if term.occurs_in(text.lower())]:
             self._unexplained = [term for term in self._unexplained if term not in new]

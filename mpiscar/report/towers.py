@@ -6,6 +6,7 @@ from matplotlib.axes import Axes
 
 from mpiscar.analysis.densities import difference_density, energy_density
 from mpiscar.report import style
+from mpiscar.report.columns import column_text
 from mpiscar.report.findings import Findings
 from mpiscar.report.preset import Preset
 from mpiscar.report.style import CaptionedFigure
@@ -45,10 +46,12 @@ def towers(
     if quasimodes is not None:
         _draw_quasimodes(panels[0], *quasimodes)
     caption = _weights(findings, overlapping)
+    if subspace and subspace in overlapping:
+        caption += f" Panel (b): {column_text(subspace, model).meaning}"
     if has_densities:
         width = broadening(findings)
         _draw_densities(panels[-2], panels[-1], marked, width, model)
-        caption += f" Densities are broadened by a Gaussian of standard deviation {width:.3g}."
+        caption += f" The densities are of the marked ones, as Gaussians of standard deviation {width:.3g}."
     return CaptionedFigure("Overlaps and towers", caption, style.finish(figure))
 
 
@@ -74,7 +77,7 @@ def _draw_quasimodes(axes: Axes, energies: np.ndarray, weights: np.ndarray) -> N
 def _draw_densities(of_energies: Axes, of_differences: Axes, marked: pd.DataFrame, width: float, model: Preset) -> None:
     unknown = marked[~marked["known_scar"]]
     for axes, density in ((of_energies, energy_density), (of_differences, difference_density)):
-        axes.plot(*density(marked["energy"].to_numpy(), width), color=style.RED, label="all marked states")
+        axes.plot(*density(marked["energy"].to_numpy(), width), color=style.RED, label="marked states with an overlap")
         if 1 < len(unknown) < len(marked):
             curve = density(unknown["energy"].to_numpy(), width)
             axes.plot(*curve, ":", color="black", lw=1, label="without the known scars")

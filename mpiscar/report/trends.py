@@ -17,7 +17,6 @@ LABELS = {
     "participation_ratio": "mean participation ratio Σ|ψ|⁴",
     "spacing_ratio": "mean ratio of level spacings",
 }
-MEANS = "Means are over each point's states, without arbitrary vectors, and errors are over the seeds."
 MAX_LINES = 12
 _MAX_ADDED_COLUMNS = 4
 _MAX_TICKS = 8
@@ -29,10 +28,15 @@ def drawn_columns(summary: pd.DataFrame, added_columns: Sequence[str]) -> list[s
     return [name for name in wanted if name in summary and summary[name].notna().any()]
 
 
+def note(summary: pd.DataFrame) -> str:
+    errors = ", and errors are over the seeds" if (summary["seeds"] > 1).any() else ""
+    return f"Means are over each point's states, without arbitrary vectors{errors}."
+
+
 def captioned(summary: pd.DataFrame, keys: Sequence[str], columns: Sequence[str]) -> CaptionedFigure:
     sentences = [_extremes(summary, keys, column) for column in columns]
-    sentences.append(MEANS)
-    across = _across(summary, keys)
+    sentences.append(note(summary))
+    across = widest_key(summary, keys)
     others = [key for key in keys if key != across]
     lines = summary.groupby(others).ngroups if others else 1
     if lines > MAX_LINES:
@@ -47,11 +51,11 @@ def _extremes(summary: pd.DataFrame, keys: Sequence[str], column: str) -> str:
 
     lowest, highest = summary[column].idxmin(), summary[column].idxmax()
     if lowest == highest:
-        return f"The {label(column)} is {summary[column][lowest]:z.3g} wherever it is known."
+        return f"The {label(column)} is {summary[column][lowest]:z.3g} wherever it was measured."
     return f"The {label(column)} ranges from {at(lowest)} to {at(highest)}."
 
 
-def _across(summary: pd.DataFrame, keys: Sequence[str]) -> str:
+def widest_key(summary: pd.DataFrame, keys: Sequence[str]) -> str:
     return max(keys, key=lambda key: summary[key].nunique())
 
 
@@ -68,9 +72,9 @@ def trends(
 
     `levels` are named horizontal lines.
     """
-    across = _across(summary, keys)
+    across = widest_key(summary, keys)
     others = [key for key in keys if key != across]
-    is_numeric = pd.api.types.is_numeric_dtype(summary[across])
+    is_numeric = summary[across].dtype.kind in "iuf"
     if is_numeric:
         summary = summary.sort_values(across, kind="stable")
     lines = list(summary.groupby(others))[:MAX_LINES] if others else [((), summary)]

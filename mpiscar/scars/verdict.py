@@ -14,7 +14,7 @@ from mpiscar.text import counted
 
 _OUTLIER_RATE = 0.005  # the false discovery rate for calling an outlier a scar, which one alone makes the verdict
 _FEWEST_RATIOS = 50  # their mean then has an error of 0.035, half the way from either kind of spectrum to the middle
-CHAOTIC = 0.5  # of the way from Poisson's mean spacing ratio to the random matrix's
+_CHAOTIC = 0.5  # of the way from Poisson's mean spacing ratio to the random matrix's
 CLEARLY_CHAOTIC = 0.8
 
 
@@ -30,6 +30,19 @@ class Spacings:
     def chaos(self) -> float:
         """0 for independent levels, and 1 for those of a random matrix."""
         return (self.mean - POISSON.mean_ratio) / (self.expected - POISSON.mean_ratio)
+
+    @property
+    def repulsion(self) -> str:
+        """What the levels do, in the words that the verdict and the report's caption share."""
+        if self.chaos >= CLEARLY_CHAOTIC:
+            return "repel as a chaotic model's do"
+        if self.chaos >= _CHAOTIC:
+            return "repel, but less than a chaotic model's do"
+        return "do not repel as a chaotic model's do"
+
+    @property
+    def text(self) -> str:
+        return f"spacing ratio {self.mean:.2f}, against {self.expected:.2f}"
 
 
 def significances(eigenstates: Eigenstates, values: np.ndarray) -> np.ndarray:
@@ -72,15 +85,15 @@ def why_not_thermal(spacings: Spacings, is_integrable: Callable[[], bool]) -> st
     """Why the levels do not show a thermal background, or None if they do."""
     if spacings.count < _FEWEST_RATIOS:
         return (
-            f"there are too few levels to tell: {counted(spacings.count, 'spacing ratio')} in sectors of "
-            f"{FEWEST_STATES} states or more, and a verdict takes {_FEWEST_RATIOS}"
+            f"there are too few levels to tell: {counted(spacings.count, 'spacing ratio')} from sets of "
+            f"{FEWEST_STATES} or more states that H mixes, and a verdict takes {_FEWEST_RATIOS}"
         )
     if spacings.chaos < CLEARLY_CHAOTIC and is_integrable():
         return INTEGRABLE
-    if spacings.chaos < CHAOTIC:
+    if spacings.chaos < _CHAOTIC:
         return (
-            f"the levels do not repel as a chaotic model's do (spacing ratio {spacings.mean:.2f}, against "
-            f"{spacings.expected:.2f}), so it is nearly integrable or localised, or a symmetry is not resolved"
+            f"the levels {spacings.repulsion} ({spacings.text}), so it is nearly integrable or localised, or a "
+            "symmetry is not resolved"
         )
     return None
 
@@ -97,26 +110,39 @@ def judge(discovery: Discovery, doubt: str | None, spacings: Spacings, *, levels
     if discovery.obstacle:
         return "undecided", discovery.obstacle
     if towers := [tower for tower in discovery.towers if tower.convincing]:
-        return "scars", "; ".join(_evidence(towers))
+        return "scars", "; ".join(_evidence(towers)) + _background(spacings)
     if doubt:
         return "undecided", doubt
     if discovery.skipped:
         return "undecided", f"nothing was found, but the search left out {'; and '.join(discovery.skipped)}"
     return "none", (
-        f"{levels} repel as a chaotic model's do (spacing ratio {spacings.mean:.2f}, against {spacings.expected:.2f}). "
-        "In the bulk, no state obeys a local rule, even nearly, and no product state "
-        "that was tried revives"
+        f"{levels} {spacings.repulsion} ({spacings.text}). In the bulk, none of their states obeys a local rule, "
+        "even nearly, and no product state that was tried revives"
     )
+
+
+def _background(spacings: Spacings) -> str:
+    """A scar is an exception among thermal states. This says so where the levels do not show those."""
+    if spacings.count < _FEWEST_RATIOS:
+        return ". This run has too few levels to show that the other states are thermal"
+    if spacings.chaos < _CHAOTIC:
+        return f". The levels {spacings.repulsion} ({spacings.text}), so the other states may not be fully thermal"
+    return ""
 
 
 def _evidence(towers: list[Tower]) -> list[str]:
     clauses = []
-    if exact := sum(len(tower.states) for tower in towers if tower.kind == "exact"):
-        clauses.append(f"local operators annihilate {counted(exact, 'eigenstate')}, amid thermal ones")
+    if exact := [tower for tower in towers if tower.kind == "exact"]:
+        states = sum(len(tower.states) for tower in exact)
+        convincing = sum(len(tower.convincing) for tower in exact)
+        which = "" if convincing == states else f", {convincing:,} of them"
+        clauses.append(
+            f"local operators annihilate {counted(states, 'eigenstate')}{which} in the bulk of a large sector"
+        )
     for tower in towers:
         if tower.reference:
             scars = counted(len(tower.states), "approximate scar")
-            clauses.append(f"the product state {tower.reference} revives, through {scars}")
+            clauses.append(f"the product state '{tower.reference}' revives, through {scars}")
         elif tower.kind == "approximate":
             clauses.append(f"local operators nearly annihilate {counted(len(tower.states), 'state')} of low entropy")
     return clauses

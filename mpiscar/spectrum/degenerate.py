@@ -181,4 +181,4 @@ class _States:
         values = np.zeros(len(levels))
         for members in np.array_split(np.arange(len(levels)), 1 + len(levels) // 64) if len(levels) else ():
             values[members] = self._means(members, square.times(self.vectors[:, members]))
-        return np.rint(np.sqrt(1 + 4 * values) - 1) / 2
+        return (np.rint(np.sqrt(1 + 4 * values)) - 1) / 2

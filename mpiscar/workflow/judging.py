@@ -39,7 +39,10 @@ def judge_stored(context: Context) -> Judgement:
     towers = [tower.among(listed) for tower in towers]
     discovery = replace(discovery, towers=[tower for tower in towers if tower.states])
 
-    levels = "the levels" if eigenstates.whole else f"the {len(rows):,} levels that were solved for"
+    dimension = sum(sector.dimension for sector in context.model.sectors)
+    levels = "the levels"
+    if len(rows) < dimension:  # the job chose some blocks or energies
+        levels = f"the {len(rows):,} levels that were solved for, of {dimension:,},"
     verdict, reason = judge(discovery, doubt, spacings, levels=levels)
     log.info(f"verdict: {verdict}")
     tested = tested_states(eigenstates, rows, towers) & (verdict != "undecided")

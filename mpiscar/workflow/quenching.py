@@ -189,13 +189,13 @@ def _export(paths: RunPaths, table: "pd.DataFrame", draw: "Callable[[], Picture]
 def facts(run: Run) -> dict[str, str]:
     from mpiscar.report import quench
 
-    return quench.facts(run.quench_table(), _profiles(run))
+    return quench.facts(run.quench_table(), _recorded(run))
 
 
 def picture(run: Run) -> "Picture":
     from mpiscar.report import quench
 
-    return _drawn(lambda: quench.figure(run.quench_table(), run.model, _profiles(run)))
+    return _drawn(lambda: quench.figure(run.quench_table(), run.model, _recorded(run)))
 
 
 def sweep_picture(sweep: Sweep) -> "Picture":
@@ -207,11 +207,11 @@ def sweep_picture(sweep: Sweep) -> "Picture":
     for number, point in enumerate(sweep.points[:MAX_LINES]):
         values = ", ".join(f"{key} = {plain_text(value)}" for key, value in point.values.items())
         tables[f"{number}: {values}"] = sweep[number].quench_table()
-    return _drawn(lambda: quench.sweep_figure(tables, sweep[0].model, _profiles(sweep[0])))
+    return _drawn(lambda: quench.sweep_figure(tables, sweep[0].model, _recorded(sweep[0])))
 
 
-def _profiles(run: Run) -> list[str]:
-    return list((run.store.job.get("quench") or {}).get("profiles", ()))
+def _recorded(run: Run) -> dict[str, Any]:
+    return run.store.job.get("quench") or {}
 
 
 def _drawn(make: "Callable[[], CaptionedFigure]") -> "Picture":

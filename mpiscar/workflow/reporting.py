@@ -11,6 +11,7 @@ from mpiscar.files import digest, write_atomically
 from mpiscar.parallel.dask.workers import Workers
 from mpiscar.progress.steps import portion, track
 from mpiscar.report.stamp import Stamp
+from mpiscar.results.run import Run
 from mpiscar.results.sweep import Sweep
 from mpiscar.store.paths import RunPaths
 from mpiscar.store.store import Store
@@ -138,8 +139,9 @@ def _of_sweep(sweep: Sweep) -> "Contents":
     stages = [stage for stage in STAGES.values() if stage.name in first.store.published]
     of_stages = [section for stage in stages for section in stage.sweep_sections(sweep)]
     shown = points[: of_sweep.MOST_PAGES]
+    share = of_sweep.share_of_each(len(shown))
     pages = [
-        _page(point, _title(sweep, number), figures=(), facts={}, share=1 / len(shown))
+        _page(point, _title(sweep, number), figures=(), facts=_point_facts(sweep[number], number), share=share)
         for number, point in track([*enumerate(shown)], "pages")
     ]
     return Contents(
@@ -151,6 +153,13 @@ def _of_sweep(sweep: Sweep) -> "Contents":
         settings=json.dumps({"first point": _shown(first.store.job)}, indent=2),
         points=pages,
     )
+
+
+def _point_facts(run: Run, number: int) -> dict[str, str]:
+    from mpiscar.workflow import quenching
+
+    facts = quenching.facts(run) if "quench" in run.store.published else {}
+    return facts | {"Figures": f"`mpiscar report JOB --point {number}` draws this point's, on a page in its own folder"}
 
 
 def _title(sweep: Sweep, point: int) -> str:

@@ -162,7 +162,7 @@ def test_filters_act_on_the_table_and_on_both_plots(page, xorx):
 
     page.get_by_role("button", name="Reset").click()
     assert passing(page) == 1024
-    for kind in ("candidates", "other marked states", "other states"):
+    for kind in ("candidates", "other marked states", "remaining states"):
         page.get_by_label(kind).uncheck()
     assert listed_rows(page) == xorx.scars()["row"].tolist()
 
@@ -209,6 +209,28 @@ def test_any_state_leads_to_its_numbers_and_its_neighbours(page, xorx):
     for name in ("energy", "residual", "entropy", "participation_ratio", "sz_mean", "q", "significance"):
         assert float(shown[name]) == pytest.approx(table[name][nearest[0]], rel=1e-3)
     assert nearest[0] in listed_rows(page)
+
+
+def test_a_filter_takes_what_the_table_prints(page, xorx):
+    energy = cells(page.locator(".states"), 2)[3]
+    row = listed_rows(page)[3]
+    type_conditions(page, f"energy = {energy}, participation ratio > 0")
+    assert listed_rows(page) == [row]
+
+
+def test_the_keyboard_keeps_its_place_and_back_returns(page):
+    second, third = listed_rows(page)[1:3]
+    page.locator(".states").get_by_role("link", name=str(second), exact=True).press("Enter")
+    wait_for_row(page, second)
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    wait_for_row(page, third)
+
+    page.evaluate("scrollTo(0, 0)")
+    page.get_by_label("contents").get_by_role("button", name="States by sector").click()
+    page.wait_for_function("scrollY > 2000")
+    page.go_back()
+    page.wait_for_function("scrollY < 1000")
 
 
 def test_any_column_can_be_an_axis(page, xorx):
@@ -301,7 +323,7 @@ def test_a_runs_text_stays_text(visit, xorx, tmp_path):
     findings = Findings(xorx.model, xorx.stored)
     vars(findings)["table"] = xorx.table().assign(block=MARKUP)
     page = visit(page_of(findings, noise, tmp_path), place="#point-0")
-    assert page.locator("h1:visible").inner_text() == MARKUP == cells(page.locator(".states:visible"), 4)[0]
+    assert page.locator("h1:visible").inner_text() == MARKUP == cells(page.locator(".states:visible"), 7)[0]
     assert page.locator("img[onerror]").count() == 0
 
 

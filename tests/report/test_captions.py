@@ -19,9 +19,9 @@ def random_matrix_levels(generator, size=1000):
 @pytest.mark.parametrize(
     ("levels_of", "ensemble", "words"),
     [
-        (random_matrix_levels, GOE, "repel as chaotic ones do"),
-        (random_matrix_levels, GUE, "less than chaotic ones do"),
-        (lambda generator: generator.random(3000), GOE, "no sign of chaos"),
+        (random_matrix_levels, GOE, "levels repel as a chaotic model's do"),
+        (random_matrix_levels, GUE, "less than a chaotic model's do"),
+        (lambda generator: generator.random(3000), GOE, "do not repel"),
         (
             lambda generator: np.concatenate([random_matrix_levels(generator) for _ in range(2)]),
             GOE,
@@ -39,7 +39,8 @@ def test_only_chaotic_levels_are_called_so(levels_of, ensemble, words):
 
 def test_the_short_pxp_chains_ratio_is_no_sign_of_chaos(pxp_run):
     caption = levels.level_spacings(pxp_run.findings).caption
-    assert "is 0.419" in caption and "no sign of chaos" in caption
+    assert "is 0.419" in caption and "do not repel" in caption
+    assert "too few levels to show that the other states are thermal" in pxp_run.reason
 
 
 def test_captions_give_the_runs_own_numbers(xorx, pxp_run):
@@ -47,7 +48,7 @@ def test_captions_give_the_runs_own_numbers(xorx, pxp_run):
     scars = table.loc[xorx.scars()["row"]]
     assert f"is {scars['entropy'].median():.3g} for 6 scars" in general.entropy_and_participation(xorx.findings).caption
     marked = (table.drop(scars.index)["q"] > 0.5).sum()
-    assert f"6 of 6 scars and {marked} of 1,018 other states" in general.scores(xorx.findings).caption
+    assert f"and {marked} of 1,018 states that are no scars" in general.scores(xorx.findings).caption
     assert f"known scars, 1.00 at t = {2 * np.pi / 3.8:.3g}" in revivals.revivals(xorx.findings).caption
 
     weight = pxp_run.table().loc[pxp_run.scars()["row"], "reference_overlap"].sum()

@@ -1,4 +1,7 @@
+import json
 import re
+from dataclasses import replace
+from functools import partial
 from math import comb
 
 import numpy as np
@@ -9,8 +12,11 @@ from matplotlib.figure import Figure
 import mpiscar
 from mpiscar.report import contents, general, summary
 from mpiscar.report.findings import Findings
+from mpiscar.report.page import Contents, Facts, Listing, Verdict, render
+from mpiscar.report.sweep import share_of_each
+from mpiscar.workflow import portraits
 from mpiscar.workflow.job import Job
-from tests.report.support import NO_SCARS, QUICK, XORX, point_pages
+from tests.report.support import NO_SCARS, QUICK, XORX, page_data, page_table, point_pages
 from tests.runs import analysed
 from tests.support import ROOT
 
@@ -75,6 +81,31 @@ def test_a_sector_with_no_level_in_the_window_is_listed():
     assert run.findings.sectors().set_index("sector")["states"].to_dict() == {0: 0, 2: len(run.table())}
 
 
+def test_none_speaks_only_of_the_blocks_that_were_solved(tmp_path):
+    """The chain's scar lies in the other block."""
+    model = {"name": "spin1-xy", "n": 7, "particles": 6}
+    job = QUICK | {"model": model, "spectrum": {"blocks": [{"reflection": -1}]}, "qcnn": {"steps": 0, "restarts": 1}}
+    run = mpiscar.run(job, tmp_path)
+    assert run.verdict == "none" and "The 172 levels that were solved for, of 357," in run.reason
+    assert "185 more lie outside" in text(run, "summary.txt") and "leaves out 185 more" in text(run)
+
+
+def test_small_couplings_get_more_decimals(tmp_path):
+    model = {"name": "xorx", "n": 8, "n_dw": 2, "lambda": 1e-7, "J": 1e-7, "delta": 1e-8}
+    run = mpiscar.run(QUICK | {"model": model, "qcnn": {"steps": 0, "restarts": 1}}, tmp_path)
+    assert "<td>-0.00000014000</td>" in text(run) and "at E = -1.4e-07" in text(run)
+    assert page_table(page_data(text(run)))["energy"].to_numpy() == pytest.approx(run.table()["energy"], abs=1e-13)
+
+
+def test_a_sweep_of_a_thousand_points_fits(xorx):
+    findings = xorx.findings
+    portray = partial(portraits.portray, findings.stored, None)
+    sections = contents.sections(findings, portray, figures=(), facts={}, share=share_of_each(1000))
+    point = Contents("", contents.verdict(findings), None, {}, sections, json.dumps(xorx.store.job, indent=2))
+    empty, with_point = (len(render(replace(point, sections=[*sections[:1]], points=own))) for own in ([], [point]))
+    assert empty + 1000 * (with_point - empty) < 14e6
+
+
 def test_each_term_is_explained_once_and_before_the_next_part(xorx):
     body = re.sub("<script.*?</script>|<pre>.*?</pre>", "", text(xorx).partition("<body>")[2], flags=re.DOTALL)
     explained = re.findall("<dfn>(.*?)\\.</dfn>", body)
@@ -123,6 +154,7 @@ def test_a_failed_network_is_a_warning_and_marks_nothing(tmp_path, capsys):
     assert "The network failed" in summary.splitlines()[2] and "Marked" not in summary
     assert 'class="warning"' in text(run) and not run.findings.states["marked"].any()
     assert "No: it failed to learn" in text(run) and "<button>q</button>" not in text(run)
+    assert "scores.png" not in figures(run) and "q" not in page_table(page_data(text(run)))
 
 
 def test_values_in_an_arbitrary_basis_change_nothing():
@@ -172,12 +204,10 @@ def test_a_sweep_has_a_page_with_its_means(tmp_path, capsys):
     assert f"<td>{np.mean(means):#.4g} ± {np.ptp(means) / 2:.2g}</td>" in text(sweep)
     for run, page in zip(sweep, point_pages(text(sweep)), strict=True):
         assert f"Verdict: {run.verdict}." in page and "among the 32 eigenstates" in page
-        assert "The vectors of 0 states were kept" in page
+        assert "The run kept no vectors" in page
 
 
 def test_text_stays_text():
-    from mpiscar.report.page import Contents, Facts, Listing, Verdict, render
-
     text = "<b>&"
     listing = Listing(text, text, pd.DataFrame({"a": [text]}), {"a": (text, "")})
     sections = [[listing], Facts(text, {text: text})]

@@ -28,6 +28,10 @@ function newFigure(options) {
   return figure;
 }
 
+function wholeTicks() {
+  return new Bokeh.BasicTicker({ min_interval: 1, num_minor_ticks: 0 });
+}
+
 /** A place on the page that holds one figure at a time. */
 class Frame {
   constructor(label) {
@@ -117,8 +121,8 @@ class Scatter {
       x_axis_label: this.x.column.axis,
       y_axis_label: this.y.column.axis,
     });
-    this.nameTicks(figure.xaxis, this.x.column.labels);
-    this.nameTicks(figure.yaxis, this.y.column.labels);
+    this.setTicks(figure.xaxis, this.x.column);
+    this.setTicks(figure.yaxis, this.y.column);
     this.sources = [...this.kinds].reverse().map((look) => this.addMarks(figure, look)).reverse();
     this.ring = this.addMarks(figure, { marker: "circle", size: 19, colour: PICKED, line: 3, level: "overlay" });
     figure.on_event("tap", ({ x, y }) => this.pickNear(x, y));
@@ -127,7 +131,8 @@ class Scatter {
     return this.frame.show(figure);
   }
 
-  nameTicks(axis, labels) {
+  setTicks(axis, { labels, whole }) {
+    if (whole) axis.ticker = wholeTicks();
     if (!labels) return;
     axis.ticker = new Bokeh.FixedTicker({ ticks: [...labels.keys()] });
     axis.major_label_overrides = new Map(labels.map((text, place) => [place, text.replaceAll("$", "")]));
@@ -215,7 +220,7 @@ class Curves {
     this.others = new Bokeh.ColumnDataSource({ data: { xs: [], ys: [] } });
     const range = yRange ? new Bokeh.Range1d({ start: yRange[0], end: yRange[1] }) : new Bokeh.DataRange1d({ start: 0 });
     const figure = newFigure({ height: 160, x_axis_label: x, y_axis_label: y, x_range: [0.5, count + 0.5], y_range: range });
-    figure.xaxis.ticker = new Bokeh.BasicTicker({ min_interval: 1, num_minor_ticks: 0 });
+    figure.xaxis.ticker = wholeTicks();
     const fields = { x: { field: "x" }, y: { field: "y" }, source: this.own, color: "#0072B2" };
     figure.multi_line({ xs: { field: "xs" }, ys: { field: "ys" }, source: this.others, color: "#bbbbbb" });
     figure.line({ ...fields, line_width: 2 });

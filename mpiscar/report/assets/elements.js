@@ -26,6 +26,18 @@ function table(headings, rows) {
   return element("table", { style: `--columns: ${headings.length}` }, element("thead", {}, head), element("tbody", {}, ...body));
 }
 
+/** Makes a change that rebuilds the element in focus, and gives the focus to its `successor`. */
+function keepingFocus(change, successor) {
+  change();
+  successor()?.focus({ preventScroll: true });
+}
+
+/** Scrolls to an element, so that the browser's Back returns. The address stays, since it names a sweep's point. */
+function jumpTo(node) {
+  history.pushState(null, "");
+  node.scrollIntoView();
+}
+
 function counted(number) {
   return number.toLocaleString("en");
 }

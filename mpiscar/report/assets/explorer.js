@@ -2,7 +2,8 @@
 
 const ROWS_PER_PAGE = 15;
 const ALL = "";
-const TABLE_COLUMNS = ["row", "energy", "sector", "block", "entropy", "significance", "q"];
+const TABLE_COLUMNS = ["row", "energy", "entropy", "significance", "q"];
+const LABEL_COLUMNS = ["sector", "block"]; // last, since a phone shows only the first few
 const LEAST_VISIBLE = 150; // pixels of a portrait below its heading, or the page scrolls to it
 const BOX_DIGITS = 3; // of a box's width, to which its edges are rounded
 
@@ -31,6 +32,7 @@ class Explorer {
     this.count = element("output");
     const pager = element("div", { class: "controls" }, this.previous, this.next, this.count);
     this.filters = element("div");
+    this.resetter = element("button", { onclick: () => keepingFocus(() => this.reset(), () => this.resetter) }, "Reset");
     const plots = element("div", { class: "plots" }, ...this.plots.map((plot) => plot.node));
     const left = element("div", {}, this.filters, plots, pager, this.table);
     this.node = element("div", { class: "explorer" }, left, this.portrait.node);
@@ -62,10 +64,9 @@ class Explorer {
     });
     const boxes = states.kinds.flatMap((look, kind) => (counts[kind] ? [this.kindBox(look, kind, counts[kind])] : []));
     const lists = Object.keys(this.chosen).flatMap((name) => this.valueList(states.column[name]));
-    const reset = element("button", { onclick: () => this.reset() }, "Reset");
     this.filters.replaceChildren(
       element("div", { class: "controls" }, ...boxes),
-      element("div", { class: "controls" }, ...lists, element("label", {}, "where ", this.text), reset, this.problem),
+      element("div", { class: "controls" }, ...lists, element("label", {}, "where ", this.text), this.resetter, this.problem),
     );
     this.filter();
   }
@@ -144,7 +145,7 @@ class Explorer {
     const { states } = this;
     const plotted = this.plots.flatMap((plot) => Object.values(plot.names));
     const filtered = this.conditions.map((condition) => condition.column.name);
-    const names = new Set([...TABLE_COLUMNS, ...plotted, ...filtered, this.order.column.name]);
+    const names = new Set([...TABLE_COLUMNS, ...plotted, ...filtered, ...LABEL_COLUMNS, this.order.column.name]);
     const columns = [...names].map((name) => states.column[name]).filter(Boolean);
     const first = this.page * ROWS_PER_PAGE;
     const listed = this.sorted.slice(first, first + ROWS_PER_PAGE);
@@ -168,8 +169,7 @@ class Explorer {
     const isSorted = column === this.order.column;
     const sort = () => {
       this.order = { column, sign: isSorted ? -this.order.sign : 1 };
-      this.sort();
-      this.table.querySelector("[aria-sort] button").focus(); // the table is a new one
+      keepingFocus(() => this.sort(), () => this.table.querySelector("[aria-sort] button"));
     };
     const direction = isSorted && (this.order.sign > 0 ? "ascending" : "descending");
     const button = element("button", { onclick: sort }, column.heading);
@@ -180,14 +180,16 @@ class Explorer {
 
   pickRow(row) {
     const state = this.states.ofRow(row);
-    if (state >= 0) this.reveal(state);
+    if (state < 0) return;
+    const list = document.activeElement.closest(".states, .neighbours");
+    keepingFocus(() => this.reveal(state), () => list?.querySelector(".picked a"));
   }
 
   reveal(state) {
     this.pick(state);
     this.portrait.node.scrollTop = 0;
     const { top, bottom } = this.portrait.parts.heading.getBoundingClientRect();
-    if (top < 0 || bottom > innerHeight - LEAST_VISIBLE) this.portrait.node.scrollIntoView();
+    if (top < 0 || bottom > innerHeight - LEAST_VISIBLE) jumpTo(this.portrait.node);
   }
 
   pick(state) {

@@ -33,11 +33,20 @@ async function unpack(article) {
   article.prepend(element("nav", {}, ...links));
 }
 
+function listContents(view) {
+  if (view.querySelector(".contents")) return;
+  const link = (heading) => element("button", { onclick: () => jumpTo(heading) }, heading.textContent);
+  const headings = [...view.querySelectorAll("h2")];
+  const first = headings[0].closest(".beside, .interactive, figure") ?? headings[0];
+  first.before(element("nav", { class: "contents", "aria-label": "contents" }, ...headings.map(link)));
+}
+
 async function showView() {
   const named = document.getElementById(location.hash.slice(1));
   const view = named?.matches("article") ? named : document.getElementById("overview");
   for (const other of document.querySelectorAll("main, article")) other.hidden = other !== view;
   if (view.matches("article")) await unpack(view);
+  listContents(view);
   if (named === view) scrollTo(0, 0);
   await Promise.all([...view.querySelectorAll(".interactive")].map(partOf));
 }
@@ -55,5 +64,5 @@ document.addEventListener("click", async (event) => {
   }
 });
 addEventListener("hashchange", showView);
-addEventListener("beforeprint", () => document.querySelectorAll("details").forEach((part) => (part.open = true)));
+addEventListener("beforeprint", () => document.querySelectorAll("details:not(.rule)").forEach((part) => (part.open = true)));
 showView();

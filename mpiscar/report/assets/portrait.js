@@ -67,7 +67,7 @@ class Portrait {
 
   configurations(state) {
     const main = this.states.configurations(state);
-    if (!main) return this.missing(`run.state(${this.states.row(state)})`);
+    if (!main) return this.missing(state, `run.state(${this.states.row(state)})`);
     const rows = main.map(({ digits, weight, ties }) => [element("code", {}, digits), shortText(weight), counted(ties)]);
     const covered = main.reduce((sum, { weight, ties }) => sum + weight * ties, 0);
     const share = `${Math.min(100, 100 * covered).toPrecision(3)}%`;
@@ -81,13 +81,12 @@ class Portrait {
     this[name].show(own ?? [], others);
     this[name].frame.node.hidden = !own;
     const note = others.length ? `The grey lines belong to ${others.length} of its neighbours.` : "";
-    this.parts[name].replaceChildren(own ? element("small", {}, note) : this.missing(call));
+    this.parts[name].replaceChildren(own ? element("small", {}, note) : this.missing(state, call));
   }
 
-  missing(call) {
-    if (!this.states.hasVectors) return element("p", {}, "The run kept no vectors to measure this on.");
-    const code = element("code", {}, call);
-    return element("p", {}, "The page lacks this. If the state's vector was kept, ", code, " gives it in Python.");
+  missing(state, call) {
+    if (!this.states.portraits.kept[state]) return element("p", {}, "The run did not keep this state's vector.");
+    return element("p", {}, "The page lacks this. In Python, ", element("code", {}, call), " gives it.");
   }
 
   neighbours(state, around) {
@@ -101,7 +100,8 @@ class Portrait {
     ]);
     const node = table(["row", ...columns.map((column) => column.heading), "kind"], rows);
     node.tBodies[0].rows[around.indexOf(state)].classList.add("picked");
-    return node;
+    const note = states.isSample ? "These are the nearest in this page's sample. The run may have nearer ones." : "";
+    return element("div", {}, node, element("small", {}, note));
   }
 
   numbers(state) {

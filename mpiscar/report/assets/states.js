@@ -1,8 +1,7 @@
 // A run's states, as explorer.py packed them. A `state` is a place in these arrays, which ascend in energy.
 
 const DIGITS = 4;
-const ENERGY_DECIMALS = 6;
-const CONDITION = /^(\w+)\s*(<=|>=|==|!=|<|>|=)\s*(\S+)$/;
+const CONDITION = /^([\w ]+?)\s*(<=|>=|==|!=|<|>|=)\s*(\S+)$/;
 const COMPARISONS = {
   "<": (value, limit) => value < limit,
   ">": (value, limit) => value > limit,
@@ -40,7 +39,7 @@ class States {
     const value = column.values[state];
     if (column.labels) return column.labels[value];
     if (Number.isNaN(value)) return DASH;
-    if (column.name === "energy") return Number(value.toFixed(ENERGY_DECIMALS)).toFixed(ENERGY_DECIMALS);
+    if (column.decimals) return value.toFixed(column.decimals);
     return column.whole ? String(value) : shortText(value);
   }
 
@@ -84,8 +83,9 @@ class States {
       const [, name, sign, number] = part.match(CONDITION) ?? [];
       const limit = Number(number);
       if (Number.isNaN(limit)) throw new Error(`Write “${part}” as a column, a sign and a number, such as entropy < 2.`);
+      const wanted = name.toLowerCase();
       const numeric = this.columns.filter((column) => !column.labels);
-      const column = numeric.find((each) => each.name.toLowerCase() === name.toLowerCase());
+      const column = numeric.find((each) => [each.name, each.heading].some((text) => text.toLowerCase() === wanted));
       if (!column) throw new Error(`“${name}” is no column of numbers. Use ${numeric.map((each) => each.name).join(", ")}.`);
       return { text: part, column, holds: (state) => COMPARISONS[sign](this.number(column, state), limit) };
     });
