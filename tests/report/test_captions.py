@@ -25,7 +25,7 @@ def random_matrix_levels(generator, size=1000):
         (
             lambda generator: np.concatenate([random_matrix_levels(generator) for _ in range(2)]),
             GOE,
-            "no sign of chaos",
+            "do not repel",
         ),
         (lambda generator: np.cumsum(generator.random(3000) ** 6), GOE, "cluster more than either"),
         (lambda generator: np.arange(500) + 0.1 * generator.random(500), GOE, "more evenly spaced"),

@@ -8,6 +8,7 @@ import threading
 import time
 
 import pytest
+from qiskit import qpy
 
 import mpiscar
 from mpiscar.errors import InputError, MpiscarError, Stopped, StoreError
@@ -412,6 +413,7 @@ def test_a_service_that_never_takes_a_job_ends_the_wait(server, bench):
         hardware.collect(*run, wait=True)
 
 
+@pytest.mark.skipif(qpy.QPY_VERSION < 18, reason="the stand-in must read a circuit that a newer Qiskit wrote")
 def test_a_campaign_of_format_1_opens_and_resumes(server, bench):
     """The released code collected the first of its three jobs, and left the second in the queue."""
     stored = ROOT / "tests/data/hardware-format-1"
