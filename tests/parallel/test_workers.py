@@ -9,6 +9,7 @@ import ssl
 import subprocess
 import sys
 import threading
+import uuid
 from functools import partial
 
 import psutil
@@ -158,6 +159,20 @@ def test_a_closed_connection_does_not_break_the_next_one():
         healthy.setblocking(False)
         with pytest.raises(ssl.SSLWantReadError):
             healthy.recv(1)
+
+
+def test_a_function_whose_pickle_differs_every_time_runs(tmp_path):
+    """As that of a class from an extension's file may."""
+
+    class Restless:
+        def __call__(self, item):
+            return item
+
+        def __getstate__(self):
+            return {"mark": uuid.uuid4().hex}
+
+    with workers_in(tmp_path, mode="threads") as workers:
+        assert dict(workers.map(Restless(), [1, 2], name="restless")) == {1: 1, 2: 2}
 
 
 @pytest.mark.parametrize("mode", ["serial", "threads", pytest.param("local", marks=pytest.mark.slow)])

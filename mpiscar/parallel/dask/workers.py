@@ -146,11 +146,11 @@ class Workers:
             for _ in items:
                 numbers = list(islice(waiting, wave)) if len(running) <= wave else []
                 if numbers:
+                    keys = [(group, number) for number in numbers]
                     # Dask would search bare items for tasks and collections.
-                    tasks = [
-                        partial(_on_worker, function, items[number], self._topic, (group, number)) for number in numbers
-                    ]
-                    futures = client.map(_on_one_core, tasks, key=[(group, number) for number in numbers])
+                    tasks = [partial(_on_worker, function, items[key[1]], self._topic, key) for key in keys]
+                    # It hashes pure tasks by pickling them several times, and fails if the pickles differ.
+                    futures = client.map(_on_one_core, tasks, key=keys, pure=False)
                     for future, number in zip(futures, numbers, strict=True):
                         running[future] = number
                         future.add_done_callback(finished.put)
