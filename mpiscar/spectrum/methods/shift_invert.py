@@ -18,7 +18,7 @@ from mpiscar.spectrum.setbacks import Crowded, LevelOnEdge, NotConverged
 
 _VECTORS_PER_LEVEL = 2.2
 _FEWEST_VECTORS = 200
-_LEVELS_FOR_WIDE_BLOCK = 150
+_LEVELS_FOR_WIDE_BLOCK = 100
 _JUST_OUTSIDE = 0.05  # of an interval's width
 _GAP_CONTRAST = 8
 _START_SECONDS = 0.1  # for each block: handing over the matrix, and ordering it
