@@ -23,7 +23,7 @@ _PLAINLY = {
 }
 _TRUST = {
     "passed": "yes, as far as its test goes",
-    "failed": "no: it failed its test, so weigh the candidates by their entropy",
+    "failed": "no: it failed its test",
     "inconclusive": "that is not known",
 }
 

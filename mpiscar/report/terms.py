@@ -67,7 +67,8 @@ TERMS = (
     ),
     Term(
         "Bulk",
-        f"All but the outer {EDGE_SHARE:.0%} of the levels at each end, where H mixes {FEWEST_STATES} states or more.",
+        f"All but the outer {EDGE_SHARE:.0%} of the levels at each end, where H mixes {FEWEST_STATES} states or more. "
+        "Half as many do for a given scar.",
     ),
     Term("Candidate", "A state in no tower that stands out from its neighbours by more than chance allows."),
     Term("Tested state", "One that could be a candidate: in the bulk, with enough neighbours, and no scar.", "tested"),

@@ -34,9 +34,10 @@ def assess(context: Context, network: Network, scores: Mapping[str, np.ndarray])
         if eigenstates.sectors[state] in context.job.qcnn.hold_out
     ]
     if not network.training.get("learned", True) or (share >= FAILED_SHARE and len(others) >= _ENOUGH_STATES):
+        symptom = f"marks {share:.0%} of the other states" if share >= FAILED_SHARE else "hardly tells them from others"
         failure = (
-            f"The network failed to learn the scars: it marks {share:.0%} of the other states, so its marks are "
-            'no finding. Try qcnn.preset = "deep", more steps or restarts, or another seed.'
+            f"The network failed to learn the scars: it {symptom}, so its marks are no finding. "
+            'Try qcnn.preset = "deep", more steps or restarts, or another seed.'
         )
         log.warning(failure)
         return Classification(marked_share=share, held_out=held_out, failure=failure)
