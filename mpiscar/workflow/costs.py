@@ -22,24 +22,28 @@ _WORTH_AN_ESTIMATE = 10_000  # configurations. A smaller quench is over before i
 
 _USUAL_BLOCKS = 2  # of a sector, and so many for each site of a ring
 _SPARSE_SECONDS = 2e-9  # for each level, times its block's dimension to the power 3/2
+_STORING_SECONDS = 2e-8  # for each amplitude
 
 _PROBE_SECONDS = 0.5  # to start Dask, and to try the model on a short chain
-_SEARCH_SECONDS = 2.3e-9  # for each amplitude and site
-_ANALYSIS_SECONDS = 4e-8  # for each amplitude
-_ENTROPY_SECONDS = 1e-10  # for each state, times its sector's dimension to the power 3/2
+_SEARCH_SECONDS = 1.5e-9  # for each amplitude and site
+_ANALYSIS_SECONDS = 2e-8  # for each amplitude
+_ENTROPY_SECONDS = 5e-11  # for each state, times its sector's dimension to the power 3/2
 _STATE_SECONDS = 1e-5  # for the statistics of each state
 
 _GATE_STEP_SECONDS = 6e-6  # of training, for each gate
 _AMPLITUDE_STEP_SECONDS = 3e-9  # and for each amplitude of its register
 _SCORING_NETWORKS = 5  # the best restart, those that vote with it, and the test
 _READOUT_SHARE = 3.0  # of a circuit, for each input of a sliding network
-_WINDOW_SECONDS = 1e-8  # for each amplitude, window and network
+_SLIDING_SECONDS = 7e-9  # for each amplitude and network
+_WINDOW_SECONDS = 2e-9  # and for each window
 _CIRCUIT_SECONDS = 1.7e-10  # to score one state, for each gate and each amplitude of the register
 _AER_SLOWDOWN = 30
 _UNNAMED_SCAR_ODDS = 0.3  # until the verdict, a model that names no scar gets this part of the QCNN's weight
 
 _REPORT_SECONDS = 2.0
-_PORTRAIT_SECONDS = 1.5e-8  # for each amplitude
+_PORTRAIT_SECONDS = 1e-8  # for each amplitude
+_CUT_SECONDS = 6.5e-9  # for each amplitude and site
+_MOST_CUT_SECONDS = 6.5  # the page shows the cuts of fewer states where all would take longer
 _POINT_SECONDS = 0.1  # for its part in a sweep's report
 
 
@@ -63,7 +67,7 @@ def diagonalize(job: Job, load: Workload) -> float:
         dense = blocks * DENSE_SECONDS * (dimension / blocks) ** 3
         sparse = states * _SPARSE_SECONDS * (dimension / blocks) ** 1.5
         seconds += min(dense, sparse)
-    return _LEAST_SECONDS + (seconds + _ANALYSIS_SECONDS * load.amplitudes()) / load.ranks
+    return _LEAST_SECONDS + (seconds + _STORING_SECONDS * load.amplitudes()) / load.ranks
 
 
 def search(job: Job, load: Workload) -> float:
@@ -101,16 +105,18 @@ def classify(job: Job, load: Workload) -> float:
         seconds = _AER_SLOWDOWN * circuit * windows * load.states / load.workers
     elif network.sliding:
         readout = _READOUT_SHARE * circuit * 2**network.inputs  # each worker builds the operator
-        seconds = networks * (readout + _WINDOW_SECONDS * windows * load.amplitudes() / load.workers)
+        sliding = (_SLIDING_SECONDS + _WINDOW_SECONDS * windows) * load.amplitudes()
+        seconds = networks * (readout + sliding / load.workers)
     else:
         seconds = networks * circuit * load.states / load.workers
     return _LEAST_SECONDS + _odds_of_a_network(job, load) * seconds
 
 
 def report(job: Job, load: Workload) -> float:
-    portraits = _PORTRAIT_SECONDS * load.amplitudes()
+    cuts = min(_CUT_SECONDS * job.model.n * load.amplitudes(), _MOST_CUT_SECONDS)
+    portraits = _PORTRAIT_SECONDS * load.amplitudes() + cuts
     if job.sweep:
-        return _REPORT_SECONDS + len(job.points()) * (_POINT_SECONDS + portraits)
+        return _REPORT_SECONDS + len(job.points()) * _POINT_SECONDS + portraits
     return _REPORT_SECONDS + _STATE_SECONDS * load.states + portraits / load.workers
 
 
