@@ -2,7 +2,6 @@
 
 import json
 import os
-import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import astuple, dataclass
@@ -28,7 +27,6 @@ class JournalEntry:
     stage: str
     result: str
     batch: Batch
-    saved: float
     columns: Mapping[str, Mapping]
 
 
@@ -42,7 +40,7 @@ def _replaced_table(paths: RunPaths) -> Path:
 
 
 def append_to_journal(paths: RunPaths, stage: str, result: str, batch: Batch, columns: Columns) -> None:
-    entry = {"stage": stage, "result": result, "batch": astuple(batch), "saved": time.time()}
+    entry = {"stage": stage, "result": result, "batch": astuple(batch)}
     entry["columns"] = {name: array_to_json(values) for name, values in columns.items()}
     paths.unfinished.mkdir(exist_ok=True)
     with journal_path(paths).open("a", encoding="utf-8") as file:
@@ -61,9 +59,7 @@ def read_journal(paths: RunPaths) -> Iterator[JournalEntry]:
     for line in filter(None, lines):
         with suppress(MpiscarError):
             entry = unsealed(line, source=journal_path(paths), newest=FORMAT_VERSION)
-            yield JournalEntry(
-                entry["stage"], entry["result"], _batch(entry["batch"]), entry["saved"], entry["columns"]
-            )
+            yield JournalEntry(entry["stage"], entry["result"], _batch(entry["batch"]), entry["columns"])
 
 
 def _batch(record: list) -> Batch:
