@@ -1,12 +1,15 @@
 """What a reader wants to see of one eigenstate: its main configurations, its site profile and its entanglement."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
+from scipy import sparse
 
 from mpiscar.analysis.columns import SiteStates
 from mpiscar.analysis.entanglement import Bipartition, bipartition
+from mpiscar.basis.block import Block
 from mpiscar.basis.sector import Sector
 from mpiscar.jit import kernel
 
@@ -18,33 +21,64 @@ MOST_CUT_ENTRIES = 30_000_000
 _FEW_CUT_ENTRIES = 500_000
 _SAME_WEIGHT = 1e-5  # relative: far above a solver's error, and below what a page prints
 _NO_WEIGHT = 1e-12
-_CONFIGURATIONS_AT_ONCE = 1 << 15  # their digits then stay in cache
+_MARK_DECIMALS = 10
+_AMPLITUDES_AT_ONCE = 1 << 18  # which stay in cache
 
 
-def outline(states: SiteStates) -> dict[str, np.ndarray]:
-    """The `profile` of each state, and its main `configurations`, each of which stands for `ties` of one `weight`.
+@dataclass(frozen=True, eq=False)
+class _Classes:
+    """A block's configurations, in classes that have one weight in all of its states, as translates do on a ring.
 
-    Symmetry gives many configurations the same weight. A plain list of the largest would show only those copies.
+    `rows` give the amplitude of each class's first configuration, and `levels` each site's sum over the class.
     """
-    shape = (len(states), MAIN_CONFIGURATIONS)
+
+    rows: sparse.csr_array
+    configurations: np.ndarray
+    sizes: np.ndarray
+    levels: np.ndarray
+
+
+def outline(block: Block, amplitudes: np.ndarray) -> dict[str, np.ndarray]:
+    """For each column of `amplitudes`, in the block's basis, its site `profile` and its main `configurations`.
+
+    The profile is the mean of Z on each site, or of the level where the sites are no spins. Each main configuration
+    stands for as many as `ties` of one `weight`, since a plain list of the heaviest would show only symmetric copies.
+    """
+    classes = _classes(block)
+    lattice = block.sector.lattice
+    count = amplitudes.shape[1]
+    shape = (count, MAIN_CONFIGURATIONS)
     places = np.zeros(shape, np.int64)
     weights = np.zeros(shape)
     ties = np.zeros(shape, np.int64)
-    for state, probabilities in enumerate(states.probabilities):
-        _fill_heaviest(probabilities, places[state], weights[state], ties[state])
-    configurations = states.sector.configurations()[places]
-    return {"profile": site_profile(states), "configurations": configurations, "weights": weights, "ties": ties}
+    mean_levels = np.zeros((count, lattice.n))
+    step = max(1, _AMPLITUDES_AT_ONCE // len(classes.sizes))
+    for first in range(0, count, step):
+        states = slice(first, first + step)
+        probabilities = np.square(np.abs(classes.rows @ amplitudes[:, states]).T, order="C")
+        mean_levels[states] = probabilities.astype(np.float32) @ classes.levels
+        for state, own in enumerate(probabilities, first):
+            _fill_heaviest(own, classes.sizes, places[state], weights[state], ties[state])
+    profile = np.interp(mean_levels, np.arange(lattice.levels), lattice.sz) if lattice.spins else mean_levels
+    configurations = np.where(ties > 0, classes.configurations[places], 0)
+    return {"profile": profile, "configurations": configurations, "weights": weights, "ties": ties}
 
 
-def site_profile(states: SiteStates) -> np.ndarray:
-    """The mean of Z on each site, or of the level where the sites are no spins."""
-    lattice = states.sector.lattice
-    configurations = states.sector.configurations()
-    mean_levels = np.zeros((len(states), lattice.n))
-    for first in range(0, len(configurations), _CONFIGURATIONS_AT_ONCE):
-        part = slice(first, first + _CONFIGURATIONS_AT_ONCE)
-        mean_levels += states.probabilities[:, part] @ lattice.digits(configurations[part]).astype(float)
-    return np.interp(mean_levels, np.arange(lattice.levels), lattice.sz) if lattice.spins else mean_levels
+@lru_cache(maxsize=2)
+def _classes(block: Block) -> _Classes:
+    """Two random states tell the classes apart. Rounding may split one, which costs only time."""
+    lattice = block.sector.lattice
+    probes = np.abs(block.to_sites(np.random.default_rng(0).normal(size=(block.dimension, 2, 2)) @ [1, 1j]))
+    present = np.flatnonzero(probes[:, 0])
+    marks = np.log(probes[present]).round(_MARK_DECIMALS) @ [1, 1j]
+    _, firsts, class_of = np.unique(marks, return_index=True, return_inverse=True)
+    firsts, class_of = np.unique(firsts[class_of], return_inverse=True)  # in the order of their configurations
+    configurations = block.sector.configurations()[present]
+    words = lattice.words(configurations)
+    levels = np.empty((len(firsts), lattice.n), np.float32)
+    for site in range(1, lattice.n + 1):
+        levels[:, site - 1] = np.bincount(class_of, lattice.level_of(words, site))
+    return _Classes(block.site_map[present[firsts]], configurations[firsts], np.bincount(class_of), levels)
 
 
 def entropy_by_cut(states: SiteStates) -> dict[str, np.ndarray]:
@@ -71,7 +105,9 @@ _large_cuts = lru_cache(maxsize=1)(_all_cuts)
 
 
 @kernel
-def _fill_heaviest(probabilities: np.ndarray, places: np.ndarray, weights: np.ndarray, ties: np.ndarray) -> None:
+def _fill_heaviest(
+    probabilities: np.ndarray, sizes: np.ndarray, places: np.ndarray, weights: np.ndarray, ties: np.ndarray
+) -> None:
     """The largest distinct probabilities, descending, by insertion. The three results start as zeros."""
     last = len(weights) - 1
     for place, probability in enumerate(probabilities):
@@ -81,7 +117,7 @@ def _fill_heaviest(probabilities: np.ndarray, places: np.ndarray, weights: np.nd
         while probability < weights[slot] * (1 - _SAME_WEIGHT):
             slot += 1
         if probability <= weights[slot] * (1 + _SAME_WEIGHT):
-            ties[slot] += 1
+            ties[slot] += sizes[place]
             continue
         for lower in range(last, slot, -1):
             places[lower] = places[lower - 1]
@@ -89,4 +125,4 @@ def _fill_heaviest(probabilities: np.ndarray, places: np.ndarray, weights: np.nd
             ties[lower] = ties[lower - 1]
         places[slot] = place
         weights[slot] = probability
-        ties[slot] = 1
+        ties[slot] = sizes[place]

@@ -15,7 +15,8 @@ DATA_BYTES = 11_500_000  # of text. The library and the figures take the rest of
 NEIGHBOURS = 8  # that the page lists beside a state
 
 _CUT_WORK = 1e9  # states times sites times configurations, of which a core does this many in about ten seconds
-_CUT_SHARE = 0.05  # of the states, since all cuts of one cost about seven times its analysis
+_CUT_STATES = 2000  # beyond these, a reader gains little from more
+_CUT_SHARE = 0.02  # of a large run's states, since all cuts of one cost about ten times its analysis
 _TEXT_PER_BYTE = 4 / 3
 _WEIGHT_BYTES = 2.5  # with its count of ties, once compressed
 _GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
@@ -59,7 +60,8 @@ def select(findings: Findings, listed: np.ndarray, *, room: float, share: float)
     if not is_whole_page:
         rows = rows[np.cumsum(work[rows]) <= share * _CUT_WORK]
     cut = rows[work[rows] <= MOST_CUT_ENTRIES]
-    cut = cut[np.cumsum(work[cut]) <= max(_CUT_WORK, _CUT_SHARE * work.sum())]
+    least_work = min(_CUT_WORK, work[cut[:_CUT_STATES]].sum())
+    cut = cut[np.cumsum(work[cut]) <= max(least_work, _CUT_SHARE * work.sum())]
 
     configuration_bytes = model.n * model.lattice.bits / 8
     outline_text = _TEXT_PER_BYTE * (model.n + MAIN_CONFIGURATIONS * (configuration_bytes + _WEIGHT_BYTES))

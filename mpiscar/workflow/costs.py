@@ -41,7 +41,7 @@ _AER_SLOWDOWN = 30
 _UNNAMED_SCAR_ODDS = 0.3  # until the verdict, a model that names no scar gets this part of the QCNN's weight
 
 _REPORT_SECONDS = 2.0
-_PORTRAIT_SECONDS = 1e-8  # for each amplitude
+_PORTRAIT_SECONDS = 3e-9  # for each amplitude
 _CUT_SECONDS = 6.5e-9  # for each amplitude and site
 _MOST_CUT_SECONDS = 6.5  # the page shows the cuts of fewer states where all would take longer
 _POINT_SECONDS = 0.1  # for its part in a sweep's report

@@ -45,7 +45,7 @@ def portray(stored: StoredStates, workers: Workers | None, outlined: np.ndarray,
 
 def _measure(address: StoreAddress, task: _Task) -> tuple[Columns, Columns]:
     states = address.read_some(task.part.key, task.part.numbers)
-    outlines = measure_block(outline, states.model, states.block, states.amplitudes)
+    outlines = outline(states.block, states.amplitudes)
     if not task.with_cuts.any():
         return outlines, {}
     return outlines, measure_block(entropy_by_cut, states.model, states.block, states.amplitudes[:, task.with_cuts])

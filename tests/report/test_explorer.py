@@ -55,7 +55,7 @@ def test_complex_states_of_higher_spins_are_portrayed_on_workers(tmp_path, monke
 def test_past_its_limits_a_page_keeps_what_matters_and_says_so(tmp_path, monkeypatch, wanted):
     monkeypatch.setattr(selection, "MOST_STATES", 200)
     monkeypatch.setattr(explorer, "DATA_BYTES", 19_000)
-    monkeypatch.setattr(selection, "_CUT_WORK", 0)
+    monkeypatch.setattr(selection, "_CUT_STATES", 16)
     job = QUICK | {"model": {"name": "xorx", "n": 12, "n_dw": 2}, "analysis": {"portraits": wanted}}
     run = mpiscar.run(job | {"qcnn": {"steps": 0, "restarts": 1}}, tmp_path)
     data = data_of(run)
