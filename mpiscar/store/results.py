@@ -40,7 +40,7 @@ def _replaced_table(paths: RunPaths) -> Path:
 
 
 def append_to_journal(paths: RunPaths, stage: str, result: str, batch: Batch, columns: Columns) -> None:
-    entry = {"stage": stage, "result": result, "batch": astuple(batch)}
+    entry: dict[str, object] = {"stage": stage, "result": result, "batch": astuple(batch)}
     entry["columns"] = {name: array_to_json(values) for name, values in columns.items()}
     paths.unfinished.mkdir(exist_ok=True)
     with journal_path(paths).open("a", encoding="utf-8") as file:

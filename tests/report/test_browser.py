@@ -291,7 +291,7 @@ def test_a_sweep_leads_to_each_point(visit, sweep):
     page.locator(".states:visible tbody tr").first.click()
     wait_for_row(page, listed_rows(page)[0])
     page.get_by_role("link", name="All points").click()
-    page.get_by_role("link", name="0", exact=True).click()
+    page.locator("#overview").get_by_role("link", name="0", exact=True).click()
     page.wait_for_selector("#point-0 [data-ready]")
     page.go_back()
     page.locator("h1:visible", has_text="swept over").wait_for()
