@@ -43,6 +43,16 @@ def test_windows_match_quspin(case, method):
     assert proved == {method != "filter"}
 
 
+@pytest.mark.parametrize("method", ITERATIVE)
+@pytest.mark.parametrize("twist", [0, 0.3], ids=["real", "complex"])
+def test_each_method_solves_an_ordinary_window_with_no_other_taking_over(method, twist):
+    """A method that gave wrong vectors would be rescued by another, and only be slow."""
+    model = {"name": "custom", "n": 10, "terms": ["ZZ", ["X", 0.9], ["Z", 0.8], ["XY - YX", twist]]}
+    run = solve(model, window=(0.5, 0.8), method=method, symmetries="none")
+    assert len(run.table()) == np.sum(np.abs(levels(model) - 0.65) < 0.15)
+    assert {run.store.slice_attributes(key)["method"] for key in run.store.slices()} == {method}
+
+
 @pytest.mark.parametrize("method", ["filter", SLEPC_METHODS[0]])
 def test_a_krylov_basis_is_freed_without_the_garbage_collector(method):
     gc.collect()

@@ -134,7 +134,7 @@ class FactorSize:
 
 
 class Factorization:
-    """One ordering and analysis, reused for every shift."""
+    """One ordering and analysis, reused for every shift. The rows of its `matrix` are `shuffled`."""
 
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
@@ -177,9 +177,15 @@ class Factorization:
 
     def solve(self, columns: np.ndarray) -> np.ndarray:
         """(H - shift)^-1 on all columns in one pass over the factor."""
-        shuffled = columns.T.take(self._order, axis=1).T
-        images = on_real_columns(self._solve_real, shuffled, complex_matrix=self._problem.is_complex)
-        return images.T.take(self._places, axis=1).T
+        images = on_real_columns(self._solve_real, self.shuffled(columns), complex_matrix=self._problem.is_complex)
+        return self.unshuffled(images)
+
+    def shuffled(self, columns: np.ndarray) -> np.ndarray:
+        """The problem's vectors, in the order of `matrix`."""
+        return columns.T.take(self._order, axis=1).T
+
+    def unshuffled(self, columns: np.ndarray) -> np.ndarray:
+        return columns.T.take(self._places, axis=1).T
 
     def _solve_real(self, columns: np.ndarray) -> np.ndarray:
         width = columns.shape[1]

@@ -105,14 +105,14 @@ class KrylovSchur(ShiftInvert):
             wanted *= 2
         solver.setDimensions(wanted, 2 * wanted + _SPARE_COLUMNS)
         solver.setInitialSpace(self._as_petsc(problem.random(1, seed=known.shape[1])[:, 0]))
-        solver.setDeflationSpace([self._as_petsc(column) for column in known.T])
+        solver.setDeflationSpace([self._as_petsc(column) for column in self._spread.shuffled(known).T])
         solver.solve()
         vector = self._spread.matrix.createVecRight()
         found = np.empty((len(known), solver.getConverged()), known.dtype)
         for index in range(found.shape[1]):
             solver.getEigenvector(index, vector)
             found[:, index] = vector.array_r.view(known.dtype)
-        return found
+        return self._spread.unshuffled(found)
 
     def _as_petsc(self, column: np.ndarray) -> Any:
         vector = self._spread.matrix.createVecRight()
