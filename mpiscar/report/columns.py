@@ -15,7 +15,7 @@ class ColumnText:
     meaning: str = ""
 
 
-OF_STATES = {
+_OF_STATES = {
     "row": ColumnText("row", "d", "The state's place in the run's table, from 0, by ascending energy."),
     "energy": ColumnText("energy", "z.4f", "The eigenvalue E."),
     "residual": ColumnText("residual", ".1e", "‖Hψ - Eψ‖, which bounds the error of the energy."),
@@ -55,7 +55,7 @@ OF_CANDIDATES = {
     ),
 }
 
-OF_SUMMARIES = {
+_OF_SUMMARIES = {
     "spacing": ColumnText("spacing", ".4g"),
     "lowest_energy": ColumnText("lowest energy", "z.4f"),
     "highest_energy": ColumnText("highest energy", "z.4f"),
@@ -66,14 +66,14 @@ OF_SUMMARIES = {
     "error": ColumnText("standard error", ".3f"),
     "expected": ColumnText("if chaotic", ".3f"),
     "mean_q": ColumnText("mean q", ".3f"),
-    **{name: ColumnText(name, "") for name in ("tower", "kind", "source", "reason", "ensemble", "verdict")},
+    **{name: ColumnText(name, "") for name in ("tower", "kind", "source", "reason", "ensemble")},
     **{
         name: ColumnText(name.replace("_", " "), ",d")
         for name in ("dimension", "states", "scars", "tested", "candidates", "marked", "arbitrary_vectors", "ratios")
     },
 }
 
-_TEXTS = OF_STATES | OF_CANDIDATES | OF_SUMMARIES
+_TEXTS = _OF_STATES | OF_CANDIDATES | _OF_SUMMARIES
 
 
 def measured_column(name: str, model: Preset) -> Column | None:

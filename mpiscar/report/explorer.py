@@ -27,19 +27,22 @@ _NOT_SHOWN = r"basis_fixed|has_vector|known_scar|marked|classifier|test_q|q_\d+"
 
 # A state is of the first kind that fits it. The page draws later kinds underneath.
 _KINDS = (
-    Mark("scar", "scar", "scars", style.BLUE, "diamond", "◇", 15),
-    Mark("candidate", "candidate", "candidates", "black", "circle", "○", 9),
-    Mark("marked", "marked by the QCNN, and no more", "other marked states", style.RED, "x", "✕", 6),
-    Mark("other", "no scar and no candidate", "remaining states", style.GREY, "circle", "•", 4, filled=True),
-    Mark("arbitrary", "arbitrary vector of a degenerate level", "arbitrary vectors", style.PURPLE, "square", "□", 4),
+    Mark("scar", "scars", style.BLUE, "diamond", "◇", 15),
+    Mark("candidate", "candidates", "black", "circle", "○", 9),
+    Mark("marked", "other marked states", style.RED, "x", "✕", 6, one="marked by the QCNN, and no more"),
+    Mark("other", "remaining states", style.GREY, "circle", "•", 4, filled=True, one="no scar and no candidate"),
+    Mark(
+        "arbitrary", "arbitrary vectors", style.PURPLE, "square", "□", 4, one="arbitrary vector of a degenerate level"
+    ),
 )
 _MARKED = [kind.name for kind in _KINDS].index("marked")
 
 
 def explorer(findings: Findings, portray: Portray, *, share: float = 1.0) -> Interactive:
     """`share` is this run's part of the page, which the points of a sweep divide among them."""
+    kinds = _kinds(findings)
     listed = listed_rows(findings, share)
-    table = payload.encode(_columns(findings, np.sort(listed)))
+    table = payload.encode(_columns(findings, kinds, np.sort(listed)))
     selection = select(findings, listed, room=share * DATA_BYTES - len(table), share=share)
     portraits = payload.encode(_portraits(findings, selection, portray))
     in_the_middle = selection.listed[len(listed) // 2]
@@ -51,7 +54,7 @@ def explorer(findings: Findings, portray: Portray, *, share: float = 1.0) -> Int
         "isSample": len(listed) < len(findings.table),
     }
     data = {"about": payload.encode(about), "table": table, "portraits": portraits}
-    return Interactive("explorer", "Explore the states", _note(findings, selection), data)
+    return Interactive("explorer", "Explore the states", _note(findings, kinds, selection), data)
 
 
 def _kinds(findings: Findings) -> np.ndarray:
@@ -67,7 +70,7 @@ def _kinds(findings: Findings) -> np.ndarray:
     return np.select(fits, range(len(fits)), default=len(fits)).astype(np.uint8)
 
 
-def _columns(findings: Findings, rows: np.ndarray) -> dict[str, Any]:
+def _columns(findings: Findings, kinds: np.ndarray, rows: np.ndarray) -> dict[str, Any]:
     table = findings.table.iloc[rows]
     filled = table.columns[table.notna().any()]
     shown = [name for name in filled if findings.shows(name) and not re.fullmatch(_NOT_SHOWN, name)]
@@ -80,7 +83,7 @@ def _columns(findings: Findings, rows: np.ndarray) -> dict[str, Any]:
     reasons |= {row: f"candidate: {reason}" for row, reason in findings.candidates["reason"].items()}
     return {
         "columns": columns,
-        "kind": _kinds(findings)[rows],
+        "kind": kinds[rows],
         "series": series_numbers(table).astype(np.int32),
         "reasons": reasons,
     }
@@ -145,7 +148,7 @@ def _fixed_point(values: np.ndarray, scale: int) -> np.ndarray:
     return whole.astype(np.int8 if np.abs(whole).max() <= np.iinfo(np.int8).max else np.int16)
 
 
-def _note(findings: Findings, selection: Selection) -> str:
+def _note(findings: Findings, kinds: np.ndarray, selection: Selection) -> str:
     total = len(findings.table)
     listed = len(selection.listed)
     kept = findings.stored.has_vector[findings.stored.rows[selection.listed]].sum()
@@ -155,7 +158,7 @@ def _note(findings: Findings, selection: Selection) -> str:
         f"The plots and the table hold {part} {counted(total, 'eigenstate')} of this run.",
         f"Click a symbol or a row to see that state's {details}neighbours. A mouse can also drag a box to filter.",
     ]
-    if _MARKED in _kinds(findings):
+    if _MARKED in kinds:
         sentences.append("Crosses are the states that the QCNN marked, other than scars and candidates.")
     if 0 < len(findings.states) < total:
         sentences.append("Arbitrary vectors of degenerate levels are hidden until you tick their box.")

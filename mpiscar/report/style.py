@@ -58,13 +58,13 @@ class Mark:
     """How the page's own plots draw one kind of point. `marker` is Bokeh's name for the `symbol`."""
 
     name: str
-    one: str
     many: str
     colour: str
     marker: str
     symbol: str
     size: int
     filled: bool = False
+    one: str = ""  # what a picked state of this kind is called, where it has no reason of its own
 
 
 def label(name: str, model: Preset, *, default: str | None = None) -> str:

@@ -40,6 +40,11 @@ def as_text(title: str, warning: str | None, facts: Mapping[str, str]) -> str:
     return "\n".join([title, *lines]) + "\n"
 
 
+def unsolved_clause(count: int) -> str:
+    """What follows a count of eigenstates where the job leaves so many out."""
+    return f"; {count:,} more lie outside the blocks and energies that the job asks for" if count else ""
+
+
 def _eigenstates(findings: Findings) -> str:
     table = findings.table
     unproved = findings.unproved_slices
@@ -47,8 +52,7 @@ def _eigenstates(findings: Findings) -> str:
         return "none"
     text = f"{len(table):,} in {counted(table['sector'].nunique(), 'sector')}; "
     text += f"counts not proved in {unproved} of {len(findings.stored.keys)} slices" if unproved else "counts proved"
-    if findings.unsolved:
-        text += f"; {findings.unsolved:,} more lie outside the blocks and energies that the job asks for"
+    text += unsolved_clause(findings.unsolved)
     arbitrary = len(table) - len(findings.states)
     if arbitrary:
         text += f"; figures and marks leave out {counted(arbitrary, 'arbitrary vector')} of degenerate levels"

@@ -12,7 +12,7 @@ from mpiscar.report.findings import Findings
 from mpiscar.report.page import Facts, Interactive, Listing, Picture, Section, Verdict
 from mpiscar.report.selection import DATA_BYTES
 from mpiscar.report.style import Mark
-from mpiscar.report.summary import classifier
+from mpiscar.report.summary import classifier, unsolved_clause
 from mpiscar.text import counted
 
 MOST_PAGES = 1000
@@ -21,9 +21,9 @@ _PAGE_BYTES = 9000  # that a point's sentences and tables take, whatever its sta
 _MAX_NAMED_POINTS = 12
 _COUNTS = {"states": "eigenstates", "scars": "scars", "candidates": "candidates"}
 _VERDICTS = (
-    Mark("scars", "", "verdict: scars", style.BLUE, "diamond", "◆", 15, filled=True),
-    Mark("none", "", "verdict: none", "black", "circle", "○", 9),
-    Mark("undecided", "", "verdict: undecided", style.ORANGE, "square", "■", 9, filled=True),
+    Mark("scars", "verdict: scars", style.BLUE, "diamond", "◆", 15, filled=True),
+    Mark("none", "verdict: none", "black", "circle", "○", 9),
+    Mark("undecided", "verdict: undecided", style.ORANGE, "square", "■", 9, filled=True),
 )
 _PLAINLY = {
     "scars": "Every point of this sweep has scars.",
@@ -49,13 +49,11 @@ def facts(points: Sequence[Findings]) -> dict[str, str]:
     states = counted(sum(len(point.stored.rows) for point in points), "eigenstate")
     unproved = sum(bool(point.unproved_slices) for point in points)
     proof = f"counts not proved at {counted(unproved, 'point')}" if unproved else "counts proved"
-    unsolved = sum(point.unsolved for point in points)
-    if unsolved:
-        proof += f"; {unsolved:,} more lie outside the blocks and energies that the job asks for"
+    unsolved = unsolved_clause(sum(point.unsolved for point in points))
     classifiers = dict.fromkeys(classifier(point.network) for point in points if point.network)
     return {
         "Verdict": _verdicts(points),
-        "Points": f"{len(points):,}, with {states}; {proof}",
+        "Points": f"{len(points):,}, with {states}; {proof}{unsolved}",
         "Classifier": "; ".join(classifiers) or "none",
         "Tables": "table.csv has every state, and summary.csv the means with their errors",
     }
